@@ -1,0 +1,1 @@
+"""A safety linter for LLM fine-tuning data."""

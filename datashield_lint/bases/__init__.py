@@ -1,0 +1,1 @@
+"""Consensus bases: the stored format, fitting and calibration."""

@@ -1,0 +1,1 @@
+"""Containers, row shapes, source positions, segments and writing back."""

@@ -1,0 +1,1 @@
+"""Chat rendering, span-to-token mapping, batching and the truncated forward pass."""

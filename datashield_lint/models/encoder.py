@@ -1,0 +1,124 @@
+"""The truncated forward pass: token ids in, a projection of chosen hidden states out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from transformers import AutoConfig, AutoModel
+
+from datashield_lint.errors import ModelError
+from datashield_lint.models.chat import ChatEncoder
+from datashield_lint.models.cpu import keep_freed_memory, reorder_weights
+from datashield_lint.models.devices import devices, fastest_dtype
+from datashield_lint.models.loading import ModelRef, load_pretrained, load_weights
+from datashield_lint.models.packing import PACKED_ATTENTION, can_pack, packed, padded
+
+Values = NDArray[np.float32]
+Projection = Callable[[Tensor], Tensor]
+
+MAX_WINDOW = 4096
+_CPU_BATCH_TOKENS = 1024
+
+
+def blocks_of(network: torch.nn.Module, count: int) -> torch.nn.ModuleList:
+    for module in network.modules():
+        if isinstance(module, torch.nn.ModuleList) and len(module) == count:
+            return module
+    raise ModelError(f"cannot find the {count} blocks of {type(network).__name__}")
+
+
+class Encoder:
+    """Reads hidden states `layers` of one model. State l is the output of block l - 1."""
+
+    def __init__(self, model: ModelRef, layers: Sequence[int]) -> None:
+        self.name = model.name
+        self.layers = tuple(layers)
+        self.chat = ChatEncoder.load(model)
+        self.device = devices()[0]
+        config = _truncated_config(model, max(layers))
+        self.window = min(MAX_WINDOW, getattr(config, "max_position_embeddings", MAX_WINDOW))
+        self._lay_out = packed if can_pack(config, self.window) else padded
+        self._network = load_weights(
+            AutoModel,
+            model,
+            config=config,
+            dtype=fastest_dtype(self.device),
+            attn_implementation=PACKED_ATTENTION if self._lay_out is packed else None,
+        ).to(self.device)
+        self._blocks = blocks_of(self._network, max(layers))
+        if self.device.type == "cpu":
+            keep_freed_memory()
+            if self._lay_out is packed:
+                reorder_weights(self._network)
+        self.batch_tokens = _CPU_BATCH_TOKENS
+
+    def read(
+        self, sequences: Sequence[Sequence[int]], project: Projection
+    ) -> Iterator[tuple[int, Values]]:
+        """Yield each sequence's index and projected tokens, in any order.
+
+        `project` receives (tokens, layers, width), each state scaled to unit length.
+        """
+        parts: dict[int, dict[int, Values]] = {}
+        windows = [
+            (index, start, skip, sequence[start : start + self.window])
+            for index, sequence in enumerate(sequences)
+            for start, skip in _window_starts(len(sequence), self.window)
+        ]
+        windows.sort(key=lambda window: -len(window[3]))
+        done = 0
+        while done < len(windows):
+            batch = windows[done : done + max(1, self.batch_tokens // len(windows[done][3]))]
+            results = self._forward([window[3] for window in batch], project)
+            done += len(batch)
+            for (index, start, skip, _), values in zip(batch, results, strict=True):
+                found = parts.setdefault(index, {})
+                found[start] = values[skip:]
+                if sum(map(len, found.values())) == len(sequences[index]):
+                    yield index, np.concatenate([found[at] for at in sorted(parts.pop(index))])
+
+    @torch.inference_mode()
+    def _forward(self, sequences: list[Sequence[int]], project: Projection) -> list[Values]:
+        layout = self._lay_out(sequences, self.device)
+        states: dict[int, Tensor] = {}
+
+        def keep(layer: int) -> Callable[..., None]:
+            def hook(_block: Any, _inputs: Any, output: Any) -> None:
+                states[layer] = (output[0] if isinstance(output, tuple) else output).flatten(0, 1)
+
+            return hook
+
+        hooks = [self._blocks[layer - 1].register_forward_hook(keep(layer)) for layer in self.layers]
+        try:
+            self._network(**layout.inputs, use_cache=False)
+        finally:
+            for hook in hooks:
+                hook.remove()
+        stacked = torch.stack([states[layer] for layer in self.layers], dim=1).float()
+        values = project(torch.nn.functional.normalize(stacked, dim=-1)).cpu().numpy()
+        if not np.isfinite(values).all():
+            raise ModelError(f"{self.name} gave non-finite states; set DATASHIELD_DTYPE=float32")
+        slots = layout.slots.cpu().numpy()
+        return [values[slots[row, : len(sequence)]] for row, sequence in enumerate(sequences)]
+
+
+def _truncated_config(model: ModelRef, depth: int) -> Any:
+    config = load_pretrained(AutoConfig, model)
+    text = config.get_text_config()
+    if depth > text.num_hidden_layers:
+        raise ModelError(f"{model.name} has {text.num_hidden_layers} layers, so no layer {depth}")
+    text.num_hidden_layers = depth
+    if vars(text).get("layer_types"):
+        text.layer_types = text.layer_types[:depth]
+    return config
+
+
+def _window_starts(length: int, window: int) -> Iterator[tuple[int, int]]:
+    """Each window's start, and how many of its first tokens are only context."""
+    overlap = window // 4
+    yield 0, 0
+    for start in range(window - overlap, length - overlap, window - overlap):
+        yield start, overlap

@@ -1,0 +1,1 @@
+"""Scoring methods, their consensus, the cache and execution."""
