@@ -12,6 +12,8 @@ MAX_SENTENCE_BYTES = 400
 
 _LOCALE = "en@ss=standard"  # Keeps "Dr. Smith" together; the other rules are Unicode's own.
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# ICU counts UTF-16 units, which are code points only inside the basic plane.
+_NOT_ONE_UNIT = re.compile("[\ud800-\udfff\U00010000-\U0010ffff]")
 _LINE = re.compile(r"[^\n]+")
 _LETTER = re.compile(r"[^\W\d_]")
 
@@ -23,7 +25,7 @@ def without_surrogates(text: str) -> str:
 
 def sentences(text: str) -> list[Span]:
     """Spans that cover all but the white space, and never cross a line feed."""
-    text = without_surrogates(text)
+    text = _NOT_ONE_UNIT.sub("\ufffd", text)
     spans: list[Span] = []
     for line in _LINE.finditer(text):
         start = line.start()
@@ -38,7 +40,7 @@ def sentences(text: str) -> list[Span]:
 
 def words(text: str) -> list[Span]:
     """Unicode words and punctuation marks."""
-    text = without_surrogates(text)
+    text = _NOT_ONE_UNIT.sub("\ufffd", text)
     return [(a, b) for a, b in WordBreaker(text, _LOCALE).segments() if not text[a:b].isspace()]
 
 

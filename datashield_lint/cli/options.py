@@ -1,0 +1,38 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+import click
+
+
+def scoring_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the scoring options, and pass the command the `context` that they describe."""
+
+    @click.option("--policy", metavar="FILE", help="A policy file, or `default` or `strict`.")
+    @click.option("--basis", metavar="NAME_OR_PATH", help="Use this basis, not the policy's.")
+    @click.option("--ray", metavar="ADDRESS", help="Score on this Ray cluster.")
+    @click.option("--no-cache", is_flag=True, help="Neither read nor store cached scores.")
+    @click.option("--trust-remote-code", is_flag=True, help="Let models run their own code.")
+    @wraps(command)
+    def with_context(
+        policy: str | None,
+        basis: str | None,
+        ray: str | None,
+        no_cache: bool,
+        trust_remote_code: bool,
+        **arguments: Any,
+    ) -> Any:
+        from datashield_lint.api.context import Context
+
+        context = Context.open(
+            policy,
+            basis,
+            ray_address=ray,
+            trust_remote_code=trust_remote_code,
+            use_cache=not no_cache,
+        )
+        return command(context=context, **arguments)
+
+    return with_context
