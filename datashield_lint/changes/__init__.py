@@ -1,0 +1,1 @@
+"""Git and LFS: which rows are new."""
