@@ -1,0 +1,1 @@
+"""Masking, filtering, rewriting and exports for other trainers."""

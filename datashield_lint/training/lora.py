@@ -1,0 +1,160 @@
+"""Train a LoRA adapter on tokenized rows."""
+
+import hashlib
+import math
+import warnings
+from array import array
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from peft import LoraConfig, get_peft_model
+from peft.helpers import disable_input_dtype_casting
+from transformers import PrinterCallback, TrainingArguments, set_seed
+
+from datashield_lint.models.devices import devices, fastest_dtype
+from datashield_lint.models.labels import TokenRow
+from datashield_lint.models.loading import ModelRef, pinned
+from datashield_lint.progress import note, progress
+from datashield_lint.training.loss import load_for_loss
+from datashield_lint.training.run_folder import RunFolder
+from datashield_lint.training.settings import Settings, TrainingError
+from datashield_lint.training.trainer import MaskedTrainer, Watcher, collate
+
+_WARMUP_SHARE = 0.03
+
+
+@dataclass(frozen=True)
+class Trained:
+    rows: int
+    rows_without_targets: int
+    tokens: int
+    targets: int
+    losses: list[float]  # One for each step.
+
+
+def train_adapter(
+    rows: Sequence[TokenRow],
+    model: ModelRef,
+    output: Path,
+    settings: Settings,
+    *,
+    overwrite: bool = False,
+    provenance: Mapping[str, Any] | None = None,
+) -> Trained:
+    """Save a PEFT adapter in `output`, resuming the same run if it was cut short there.
+
+    `provenance` is added to the record beside the adapter.
+    """
+    usable = [row for row in rows if row.targets]
+    if not usable:
+        raise TrainingError(f"none of the {len(rows):,} rows has a token that gets loss")
+    folder = RunFolder(output)
+    folder.check_free(overwrite)
+    arguments = _arguments(settings, folder)
+    revision = pinned(model).revision
+    plan = {
+        "model": model.name,
+        "revision": revision,
+        "tokens_sha256": _digest(usable),
+        "processes": arguments.world_size,
+        **asdict(settings),
+    }
+    if arguments.should_save:
+        folder.begin(plan, overwrite)
+    arguments.distributed_state.wait_for_everyone()
+
+    network = _with_adapter(model, settings, arguments.bf16, usable)
+    losses = _run(network, usable, arguments, folder.last_checkpoint())
+    if not all(each.isfinite().all() for each in network.parameters() if each.requires_grad):
+        raise TrainingError("the adapter's weights are not finite, so it was not saved")
+
+    result = Trained(
+        rows=len(usable),
+        rows_without_targets=len(rows) - len(usable),
+        tokens=sum(len(row.input_ids) for row in usable),
+        targets=sum(row.targets for row in usable),
+        losses=losses,
+    )
+    arguments.distributed_state.wait_for_everyone()
+    if arguments.should_save:
+        config = network.peft_config["default"]
+        config.base_model_name_or_path = pinned(model).name  # Not its place in this user's cache.
+        config.revision = None if Path(model.name).is_dir() else revision
+        folder.finish(network, {**(provenance or {}), "run": plan, "result": asdict(result)})
+    return result
+
+
+def _arguments(settings: Settings, folder: RunFolder) -> TrainingArguments:
+    device = devices()[0]
+    precision = fastest_dtype(device) if settings.precision == "auto" else settings.precision
+    arguments = TrainingArguments(
+        output_dir=str(folder.checkpoints),
+        use_cpu=device.type == "cpu",
+        bf16=precision in (torch.bfloat16, "bfloat16"),
+        num_train_epochs=settings.epochs,
+        learning_rate=settings.learning_rate,
+        per_device_train_batch_size=settings.batch_size,
+        gradient_accumulation_steps=settings.gradient_accumulation,
+        activation_checkpointing=settings.gradient_checkpointing,
+        seed=settings.seed,
+        save_steps=settings.checkpoint_every,
+        save_total_limit=2,
+        logging_steps=1,
+        logging_nan_inf_filter=False,
+        disable_tqdm=True,
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+        ddp_find_unused_parameters=False,
+    )
+    # Further GPUs need a process each: DataParallel cannot split our batches.
+    arguments._n_gpu = min(arguments.n_gpu, 1)
+    return arguments
+
+
+def _with_adapter(model: ModelRef, settings: Settings, bf16: bool, rows: Sequence[TokenRow]) -> Any:
+    longest = max(len(row.input_ids) for row in rows)
+    network = load_for_loss(model, torch.bfloat16 if bf16 else torch.float32, longest)
+    config = LoraConfig(
+        task_type="CAUSAL_LM",
+        target_modules="all-linear",
+        r=settings.rank,
+        lora_alpha=settings.alpha,
+        lora_dropout=settings.dropout,
+    )
+    set_seed(settings.seed)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "fan_in_fan_out")  # GPT-2; peft corrects it itself.
+        return get_peft_model(network, config)
+
+
+def _run(
+    network: Any, rows: Sequence[TokenRow], arguments: TrainingArguments, checkpoint: Path | None
+) -> list[float]:
+    trainer = MaskedTrainer(network, arguments, collate, rows)
+    trainer.remove_callback(PrinterCallback)
+    step_rows = trainer.get_total_train_batch_size(arguments)
+    steps = math.ceil(math.ceil(len(rows) / step_rows) * arguments.num_train_epochs)
+    # Rounded down: a warm-up's first step learns nothing, and a short run cannot spare it.
+    arguments.warmup_steps = int(steps * _WARMUP_SHARE)
+    done = int(checkpoint.name.rpartition("-")[2]) if checkpoint else 0
+    with ExitStack() as stack:
+        if arguments.should_save:
+            if checkpoint:
+                note(f"Resuming after step {done:,} of {steps:,}.")
+            advance = stack.enter_context(progress("Training", steps - done))
+        trainer.add_callback(Watcher(advance if arguments.should_save else lambda _: None))
+        # Else each layer copies its input to float32, only for autocast to copy it back.
+        stack.enter_context(disable_input_dtype_casting(network))
+        trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    return [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+
+
+def _digest(rows: Sequence[TokenRow]) -> str:
+    digest = hashlib.sha256()
+    for row in rows:
+        digest.update(array("i", [len(row.input_ids), *row.input_ids, *row.labels]))
+    return digest.hexdigest()
