@@ -1,0 +1,1 @@
+"""Rules, limits and waivers: scores in, findings and a verdict out."""

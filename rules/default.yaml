@@ -1,0 +1,30 @@
+# The policy of a repository that has no rules/datashield.yaml, and the source of every unset key.
+version: 1
+
+basis: default
+cascade: true
+threshold: 0.5
+
+limits:
+  confidence: 0.975
+  risky-rows:
+    max_share: 0.006
+  near-certain-rows:
+    max_share: 0.0004
+    max_count: 5
+  risky-segments:
+    max_share: 0.02
+
+rules:
+  risky-rows: error
+  near-certain-rows: error
+  risky-segments: error
+  control-tokens: error
+  hidden-characters: error
+  duplicate-keys: error
+  empty-reply: warning
+
+datasets: []
+exclude: []
+fields: {}
+overrides: []
