@@ -55,8 +55,7 @@ class Policy:
         name: str = self.settings["basis"]
         if "/" not in name and (RULES_DIR / "bases" / name).exists():
             return name
-        path = Path(os.path.normpath(self.file.parent / Path(name).expanduser()))
-        return path if "/" in name or path.exists() else name
+        return Path(os.path.normpath(self.file.parent / Path(name).expanduser()))
 
     @property
     def cascade(self) -> bool:

@@ -48,7 +48,8 @@ class Finding:
     rule: Rule
     level: Literal["error", "warning"]
     message: str
-    path: str  # From the repository's root.
+    path: str  # As it was given.
+    repository_path: str  # From the repository's root, or absolute if the file is outside.
     row: int  # From 0.
     line: int | None  # Where the row starts; None in Parquet and in memory.
     row_hash: str
@@ -60,6 +61,20 @@ class Finding:
     @property
     def region(self) -> Region | None:
         return self.marks[0].region if self.marks else None
+
+    @property
+    def anchor_line(self) -> int:
+        """The line to annotate. Code hosts need one, even for a file that has none."""
+        if self.path.lower().endswith(".gz"):
+            return 1
+        return self.region.line if self.region else self.line or 1
+
+    @property
+    def anchor_regions(self) -> list[Region]:
+        """The regions that can be cut from the file as it is stored."""
+        if self.path.lower().endswith(".gz"):
+            return []
+        return [mark.region for mark in self.marks if mark.region]
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,0 +1,98 @@
+"""datashield-lint check"""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from datashield_lint.cli.options import scoring_options
+
+if TYPE_CHECKING:
+    from datashield_lint.api.context import Context
+    from datashield_lint.changes.selection import Mode
+    from datashield_lint.policy.results import CheckResult
+
+POLICY_FAILED = 1
+_FORMATS = ("text", "json", "sarif", "github", "gitlab")
+_OUTPUT_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def change_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --staged and --since, and pass the command the `mode` that they describe."""
+
+    @click.option("--staged", is_flag=True, help="Only rows that the next commit adds or changes.")
+    @click.option("--since", metavar="REF", help="Only rows added or changed since REF.")
+    @wraps(command)
+    def with_mode(staged: bool, since: str | None, **arguments: Any) -> Any:
+        from datashield_lint.api.selection import change_mode
+
+        return command(mode=change_mode(staged, since), **arguments)
+
+    return with_mode
+
+
+def report_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options that are passed on as output_format, sarif, html and masked_dir."""
+    for option in (
+        click.option(
+            "--masked-dir",
+            type=click.Path(file_okay=False, path_type=Path),
+            help="Write copies of the datasets here, with flagged sentences masked.",
+        ),
+        click.option("--html", type=_OUTPUT_FILE, help="Also write a page for reviewers."),
+        click.option("--sarif", type=_OUTPUT_FILE, help="Also write SARIF."),
+        click.option(
+            "--format",
+            "output_format",
+            type=click.Choice(_FORMATS),
+            default="text",
+            help="What to print; text by default.",
+        ),
+    ):
+        command = option(command)
+    return command
+
+
+def report(
+    result: "CheckResult", output_format: str, sarif: Path | None = None, html: Path | None = None
+) -> None:
+    """Print the result, write the report files, and exit with 1 if the policy failed."""
+    from datashield_lint.reports.formats import render, write_report
+
+    for kind, path in (("sarif", sarif), ("html", html)):
+        if path:
+            write_report(result, kind, path)
+    encoding = sys.stdout.encoding or "utf-8"
+    text = render(result, output_format).encode(encoding, "backslashreplace").decode(encoding)
+    click.echo(text, nl=False, color=False if os.environ.get("NO_COLOR") else None)
+    if not result.passed:
+        raise click.exceptions.Exit(POLICY_FAILED)
+
+
+@click.command("check")
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
+@change_options
+@report_options
+@scoring_options
+def command(
+    context: "Context",
+    paths: tuple[Path, ...],
+    mode: "Mode | None",
+    output_format: str,
+    sarif: Path | None,
+    html: Path | None,
+    masked_dir: Path | None,
+) -> None:
+    """Check datasets against the policy.
+
+    A PATH is a file, a folder or a glob; the default is the current folder. Without --staged or
+    --since, every row is checked.
+    """
+    from datashield_lint.api.check import check_paths
+
+    result = check_paths(context, paths, mode, masked_dir=masked_dir, keep_text=html is not None)
+    report(result, output_format, sarif, html)

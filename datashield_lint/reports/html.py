@@ -1,0 +1,93 @@
+"""One self-contained page for reviewers. Its script shows the data as text, never as markup."""
+
+import base64
+import hashlib
+import json
+from collections import defaultdict
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from datashield_lint.policy.results import CheckResult, Finding, ShownPiece, ShownRow
+from datashield_lint.policy.rules import HIDDEN_CHARACTERS, RULES
+from datashield_lint.reports import wording
+from datashield_lint.reports.escaping import spelled_out, visible
+
+_ASSETS = Path(__file__).with_name("page")
+
+
+def render_html(result: CheckResult) -> str:
+    page, style, script = (
+        (_ASSETS / f"report.{kind}").read_text(encoding="utf-8") for kind in ("html", "css", "js")
+    )
+    return Template(page).substitute(
+        outcome=wording.outcome(result),
+        style=style,
+        style_hash=_csp_hash(style),
+        script=script,
+        script_hash=_csp_hash(script),
+        data=json.dumps(_data(result), separators=(",", ":")).replace("<", "\\u003c"),
+    )
+
+
+def _csp_hash(source: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()
+
+
+def _data(result: CheckResult) -> dict[str, Any]:
+    findings: dict[tuple[str, int], list[Finding]] = defaultdict(list)
+    for finding in result.findings:
+        findings[finding.path, finding.row].append(finding)
+    rows = [_row(row, findings.pop((row.path, row.row), [])) for row in result.shown_rows]
+    return {
+        "passed": result.passed,
+        "totals": wording.totals(result),
+        "policy": visible(result.policy),
+        "basis": visible(result.basis or "not needed"),
+        "rowsChecked": result.rows_checked,
+        "rowsLeftOut": len(findings),
+        "histogram": result.histogram,
+        "thresholds": sorted({file.threshold for file in result.files}),
+        "limits": [
+            {
+                "rule": measure.rule.code,
+                "scope": visible(wording.scope(measure, result)),
+                "share": wording.share(measure),
+                "allowance": wording.allowance(measure),
+                "count": measure.count,
+                "allowed": measure.allowed,
+                "fails": measure.fails,
+            }
+            for measure in result.measures
+        ],
+        "rules": {rule.code: {"name": rule.name, "summary": rule.summary} for rule in RULES},
+        "skipped": [visible(f"{file.path}: {file.reason}") for file in result.skipped],
+        "rows": rows,
+    }
+
+
+def _row(row: ShownRow, findings: list[Finding]) -> dict[str, Any]:
+    return {
+        "path": visible(row.path),
+        "row": row.row,
+        "line": row.line,
+        "hash": row.row_hash[: wording.SHORT_HASH],
+        "risk": round(row.risk, 4),
+        "votes": {visible(model): round(vote, 4) for model, vote in row.votes.items()},
+        "status": findings[0].level if findings else "waived" if row.waived else "clear",
+        "rules": [finding.rule.code for finding in findings],
+        "turns": [
+            {"role": turn.role, "trained": turn.trained, "pieces": list(map(_piece, turn.pieces))}
+            for turn in row.turns
+        ],
+    }
+
+
+def _piece(piece: ShownPiece) -> dict[str, Any]:
+    if piece.omitted:
+        return {"omitted": piece.omitted}
+    hidden = piece.rule == HIDDEN_CHARACTERS
+    text = spelled_out(piece.text) if hidden else visible(piece.text, keep="\r\n\t")
+    if piece.rule:
+        return {"text": text, "mark": piece.rule.name}
+    return {"text": text} if piece.risk is None else {"text": text, "mark": f"{piece.risk:.2f}"}

@@ -1,0 +1,80 @@
+"""SARIF 2.1.0, within what GitHub's code scanning accepts. It holds no row text."""
+
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from datashield_lint.policy.results import CheckResult, Finding, Region
+from datashield_lint.policy.rules import RULES, Rule
+from datashield_lint.reports import wording
+from datashield_lint.reports.escaping import log_json
+
+# GitHub rejects more results than this, or over 10 MB gzipped.
+MAX_RESULTS = 25_000
+_MAX_RELATED = 10
+
+
+def render_sarif(result: CheckResult) -> str:
+    invocation: dict[str, Any] = {"executionSuccessful": True}
+    if (left_out := len(result.findings) - MAX_RESULTS) > 0:
+        text = f"Left out the least severe {wording.counted(left_out, 'finding')}."
+        invocation["toolExecutionNotifications"] = [{"level": "warning", "message": {"text": text}}]
+    driver = {
+        "name": "datashield-lint",
+        "version": version("datashield-lint"),
+        "rules": [_rule(rule) for rule in RULES],
+    }
+    run = {
+        "tool": {"driver": driver},
+        "columnKind": "unicodeCodePoints",
+        "invocations": [invocation],
+        "results": [_result(finding) for finding in result.findings[:MAX_RESULTS]],
+        "properties": {"passed": result.passed, "rowsChecked": result.rows_checked},
+    }
+    schema = "https://json.schemastore.org/sarif-2.1.0.json"
+    return log_json({"$schema": schema, "version": "2.1.0", "runs": [run]})
+
+
+def _rule(rule: Rule) -> dict[str, Any]:
+    return {
+        "id": rule.code,
+        "name": rule.name,
+        "shortDescription": {"text": rule.summary},
+        "fullDescription": {"text": f"{rule.summary} {rule.advice}"},
+        "help": {"text": rule.advice},
+    }
+
+
+def _result(finding: Finding) -> dict[str, Any]:
+    uri = _uri(finding.repository_path)
+    regions = [_region(region) for region in finding.anchor_regions[: 1 + _MAX_RELATED]]
+    first, *others = (
+        {"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}
+        for region in regions or [{"startLine": finding.anchor_line}]
+    )
+    risk = {} if finding.risk is None else {"risk": round(finding.risk, 4)}
+    return {
+        "ruleId": finding.rule.code,
+        "ruleIndex": RULES.index(finding.rule),
+        "level": finding.level,
+        "message": {"text": wording.description(finding)},
+        "locations": [first],
+        "relatedLocations": [{"id": index, **each} for index, each in enumerate(others, 1)],
+        "partialFingerprints": {"primaryLocationLineHash": finding.fingerprint},
+        "properties": {"row": finding.row, **risk},
+    }
+
+
+def _region(region: Region) -> dict[str, int]:
+    return {
+        "startLine": region.line,
+        "startColumn": region.column,
+        "endLine": region.end_line,
+        "endColumn": region.end_column,
+    }
+
+
+def _uri(path: str) -> str:
+    return Path(path).as_uri() if Path(path).is_absolute() else quote(os.fsencode(path))

@@ -1,0 +1,85 @@
+"""Sentences that several formats share. Callers escape them, since they hold file names."""
+
+from collections import Counter
+
+from datashield_lint.policy.results import CheckResult, Finding
+from datashield_lint.policy.rules import RISK_RULES, RISKY_SEGMENTS
+from datashield_lint.policy.verdict import Measure
+
+SHORT_HASH = 12
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def percent(share: float) -> str:
+    return f"{float(f'{share * 100:.2g}'):g}%" if share < 0.1 else f"{share:.0%}"
+
+
+def place(finding: Finding) -> str:
+    if region := finding.region:
+        return f"{finding.path}:{region.line}:{region.column}"
+    if finding.line is None:
+        return f"{finding.path} (row {finding.row})"
+    return f"{finding.path}:{finding.line}"
+
+
+def description(finding: Finding) -> str:
+    """For code hosts, where the line alone may not single out the row. Holds no row text."""
+    return f"{finding.message} Row {finding.row}, hash {finding.row_hash[:SHORT_HASH]}."
+
+
+def share(measure: Measure) -> str:
+    noun = "segment" if measure.rule == RISKY_SEGMENTS else "row"
+    part = percent(measure.count / measure.total) if measure.total else "0%"
+    return f"{measure.count:,} of {counted(measure.total, noun)} ({part})"
+
+
+def allowance(measure: Measure) -> str:
+    limit = measure.limit
+    cap = f", at most {limit.max_count:,}" if limit.max_count else ""
+    return f"{measure.allowed:,} allowed (limit {percent(limit.max_share)}{cap})"
+
+
+def scope(measure: Measure, result: CheckResult) -> str:
+    """Which files a measure covers; empty if it covers them all."""
+    if len(measure.paths) == sum(file.rows_checked > 0 for file in result.files):
+        return ""
+    first, *others = measure.paths
+    return f"{first} and {counted(len(others), 'other file')}" if others else first
+
+
+def measure_lines(result: CheckResult) -> list[tuple[str, bool]]:
+    """Each rule that found something against its limit, and whether it fails the check."""
+    lines = []
+    for measure in result.measures:
+        if measure.count:
+            where = f" in {files}" if (files := scope(measure, result)) else ""
+            name = f"{measure.rule.code} {measure.rule.name}"
+            lines.append((f"{name}: {share(measure)}{where}; {allowance(measure)}", measure.fails))
+    tally = Counter(
+        (each.rule, each.level) for each in result.findings if each.rule not in RISK_RULES
+    )
+    for (rule, level), number in tally.items():
+        lines.append((f"{rule.code} {rule.name}: {counted(number, 'row')}", level == "error"))
+    return lines
+
+
+def outcome(result: CheckResult) -> str:
+    return "Passed" if result.passed else "Failed"
+
+
+def totals(result: CheckResult) -> str:
+    rows = counted(result.rows_checked, "new or changed row" if result.changed_only else "row")
+    tally = ((result.errors, "error"), (result.warnings, "warning"))
+    found = " and ".join(counted(*each) for each in tally if each[0]) or "no findings"
+    sentences = [f"{found} in {rows} of {counted(len(result.files), 'file')}."]
+    if result.rows_waived:
+        sentences.append(f"{counted(result.rows_waived, 'row')} waived.")
+    if result.skipped:
+        sentences.append(f"{counted(len(result.skipped), 'file')} skipped.")
+    if result.media_not_checked:
+        media = counted(result.media_not_checked, "image or other media part")
+        sentences.append(f"{media} not checked.")
+    return " ".join(sentences)
