@@ -1,0 +1,150 @@
+"""Find the rows of JSON Lines and JSON files. The content decides which it is, not the name."""
+
+import codecs
+import json
+import re
+
+from datashield_lint.datasets import limits
+from datashield_lint.datasets.containers.window import Window
+from datashield_lint.datasets.records import Layout, Record, Scan
+
+_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_SCALAR_MEMBER = rf"\s*{_STRING}\s*:\s*(?:{_STRING}|[\w.+-]++)\s*"
+_ARRAY = re.compile(rb"\s*\[")
+# An object that only wraps the rows, with a name or a version beside them.
+_WRAPPED_ARRAY = re.compile(
+    rf'\s*\{{(?:{_SCALAR_MEMBER},)*+\s*"(?:data|rows|records|examples|instances|items|train)"'
+    r"\s*:\s*\[(?=\s*\{)".encode()
+)
+_WRAPPER_END = re.compile(rf"\]\s*(?:,{_SCALAR_MEMBER})*+\}}\s*".encode())
+_ARRAY_END = re.compile(rb"\]\s*")
+_INDENTED_OBJECT = re.compile(rb"\s*\{[ \t]*\r?\n(?!\{)")
+_SECOND_LINE_OBJECT = re.compile(rb"\s*+[^\n]*+\n\s*\{")
+_TEXT_FIELD = re.compile(rb'"(?:text|output|response|completion|answer|chosen)"\s*:', re.IGNORECASE)
+
+_BLANK_LINES = re.compile(rb"(?:[ \t\r]*+\n)*+")
+_SEPARATOR = re.compile(r"[ \t\r\n]*+(,?)[ \t\r\n]*+")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
+_find_value = json.JSONDecoder(strict=False).raw_decode
+
+
+def scan_json(window: Window) -> tuple[Layout, Scan]:
+    data = window.data
+    start = len(codecs.BOM_UTF8) if data.startswith(codecs.BOM_UTF8) else 0
+    if opening := _ARRAY.match(data, start):
+        layout = Layout(window.path, "json", data[: opening.end()])
+        return layout, _scan_values(window, layout, _ARRAY_END)
+    opening = _WRAPPED_ARRAY.match(data, start)
+    indented = _INDENTED_OBJECT.match(data, start)
+    is_row = opening and (
+        _TEXT_FIELD.search(opening[0]) or (not indented and _SECOND_LINE_OBJECT.match(data, start))
+    )
+    if opening and not is_row and window.path.suffix.lower() != ".jsonl":
+        layout = Layout(window.path, "json", data[: opening.end()])
+        return layout, _scan_values(window, layout, _WRAPPER_END)
+    layout = Layout(window.path, "jsonl", data[:start])
+    return layout, _scan_values(window, layout, None) if indented else _scan_lines(window, layout)
+
+
+def _scan_lines(window: Window, layout: Layout) -> Scan:
+    """Only a line feed ends a row: U+2028 and its like may stand inside a string."""
+    index, line = 0, 1
+    used = start = len(layout.head)  # The end of the last row, and the start of the next line.
+    data = window.data
+    while True:
+        end = data.find(b"\n", start)
+        if end < 0:
+            if not window.ended:
+                window.check(start - used, 0, line)
+                window.extend(used, line)
+                data, used, start = window.data, 0, start - used
+                continue
+            end = len(data)
+        row = data[start:end].rstrip(b" \t\r")
+        if row:
+            if end - used > limits.GAP_BYTES:
+                window.check(start - used, len(row), line)
+            yield Record(layout, index, line, 1, row, data[used:start])
+            index, used = index + 1, start + len(row)
+            start, line = end + 1, line + 1
+        elif end == len(data) and window.ended:
+            return data[used:]
+        else:
+            following = _BLANK_LINES.match(data, start).end()  # type: ignore[union-attr]
+            start, line = following, line + data.count(b"\n", start, following)
+        if start > len(data):
+            return data[used:]
+
+
+def _scan_values(window: Window, layout: Layout, closing: re.Pattern[bytes] | None) -> Scan:
+    """The items of an array or, with no `closing`, objects that each take several lines."""
+    index, used = 0, len(layout.head)
+    line, column = _after(layout.head.removeprefix(codecs.BOM_UTF8), 1, 1)
+    # One character a byte, so that the decoder's offsets are the file's.
+    data, text = window.data, window.data.decode("latin-1")
+    while True:
+        separator = _SEPARATOR.match(text, used)
+        assert separator
+        start = separator.end()
+        before = data[used:start]
+        row_line, row_column = _after(before, line, column)
+        closed = closing is not None and text.startswith("]", start)
+        end = None if closed else _end_of_value(window, text, start, row_line)
+        if end is None or end == len(text):
+            window.check(start - used, 0, line)
+            if not window.ended:
+                window.extend(used, row_line, "; is a bracket or a quote left open?")
+                data, text, used = window.data, window.data.decode("latin-1"), 0
+                continue
+        if closing and closed:
+            if separator[1]:
+                raise window.error("not valid JSON: a comma before the closing bracket", row_line)
+            if not closing.fullmatch(data, start):
+                raise window.error("more follows the list of rows; keep one list a file", row_line)
+            return data[used:]
+        if start == len(text):
+            if closing:
+                raise window.error("the file ends before the list of rows is closed", row_line)
+            return data[used:]
+        if bool(separator[1]) != bool(closing and index) or end == start:
+            fault = "a comma or bracket too many" if separator[1] or end == start else "no comma"
+            raise window.error(f"not valid JSON: {fault} between rows", row_line)
+        row = data[start:end]
+        if len(before) + len(row) > limits.GAP_BYTES:
+            window.check(len(before), len(row), row_line)
+        yield Record(layout, index, row_line, row_column, row, before)
+        if end is None:  # Left open, which parsing it reports.
+            return b""
+        index, used = index + 1, end
+        line, column = _after(row, row_line, row_column)
+
+
+def _end_of_value(window: Window, text: str, start: int, line: int) -> int | None:
+    try:
+        if text.startswith("{", start):
+            return _find_value(text, start)[1]
+    except (ValueError, RecursionError):
+        pass
+    # A broken row's brackets still show where the next one starts.
+    depth = 0
+    for token in _TOKEN.finditer(text, start):
+        mark = text[token.start()]
+        if mark in "[{":
+            depth += 1
+            if depth > limits.NESTING:
+                raise window.error(limits.TOO_DEEP, line)
+        elif mark != '"' and depth == 0:
+            return token.start()
+        elif mark in "]}":
+            depth -= 1
+            if depth == 0:
+                return token.end()
+    return None
+
+
+def _after(data: bytes, line: int, column: int) -> tuple[int, int]:
+    """The line and column that these bytes lead to."""
+    last_break = data.rfind(b"\n")
+    if last_break >= 0:
+        data, line, column = data[last_break + 1 :], line + data.count(b"\n"), 1
+    return line, column + len(data if data.isascii() else data.decode(errors="replace"))

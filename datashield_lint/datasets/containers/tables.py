@@ -1,0 +1,122 @@
+"""CSV and TSV. The csv module gives neither a row's bytes nor a cell's place, so we cut them."""
+
+import codecs
+import re
+from functools import cache
+
+from datashield_lint.datasets import limits
+from datashield_lint.datasets.containers.window import Window
+from datashield_lint.datasets.errors import BadValue
+from datashield_lint.datasets.fields import FieldMapping, sort_keys
+from datashield_lint.datasets.jsontext import distinct_keys, repeated_keys
+from datashield_lint.datasets.records import Layout, Record, Scan
+from datashield_lint.datasets.turns import FieldPath, Span
+
+QUOTES = re.compile('""?')
+
+_DELIMITERS = ",;\t|"
+_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
+_PREAMBLE = re.compile(rb'(?:"?sep=(?P<delimiter>[,;\t|])"?(?=[\r\n]))?(?:[ \t,;|]*+[\r\n])*+')
+_OPEN_QUOTE = "a quote that opens in this row is never closed"
+
+
+def _cell(delimiter: str) -> str:
+    """As in pandas, a quote is special only at the start of a cell."""
+    return rf'(?:"(?:[^"]++|"")*+"|(?!"))[^{re.escape(delimiter)}\r\n]*+'
+
+
+@cache
+def _cell_pattern(delimiter: str) -> re.Pattern[str]:
+    return re.compile(_cell(delimiter))
+
+
+@cache
+def _row_pattern(delimiter: str) -> re.Pattern[bytes]:
+    """Blank rows, then a row. The row is left unmatched if a quote is still open."""
+    mark, cell = re.escape(delimiter), _cell(delimiter)
+    blank = rf'(?:(?:[ \t{mark}]|""(?=[{mark}\r\n]))*+[\r\n])*+'
+    return re.compile(rf"{blank}(?:({cell}(?:{mark}{cell})*+)(?=[\r\n]|\Z))?".encode())
+
+
+def cell_spans(text: str, delimiter: str) -> list[Span]:
+    pattern, spans, start = _cell_pattern(delimiter), [], 0
+    while start <= len(text) and (cell := pattern.match(text, start)):
+        spans.append(cell.span())
+        start = cell.end() + 1
+    return spans
+
+
+def unquote(cell: str) -> str:
+    quoted = _QUOTED.match(cell)
+    return quoted[1].replace('""', '"') + cell[quoted.end() :] if quoted else cell
+
+
+def quote(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+def parse_cells(text: str, layout: Layout, duplicates: list[FieldPath]) -> dict[str, str]:
+    cells, columns = _cells(text, layout.delimiter), layout.columns
+    if len(cells) < len(columns) or any(cells[len(columns) :]):
+        raise BadValue(
+            f"the header has {len(columns)} cell(s) but this row has {len(cells)}; the header must "
+            f"be the first line, and a cell with {layout.delimiter!r} or a line break needs quotes"
+        )
+    duplicates.extend((key,) for key in repeated_keys(columns) if key.strip() and key in columns)
+    return dict(zip(columns, cells, strict=False))
+
+
+def _cells(text: str, delimiter: str) -> list[str]:
+    if '"' not in text:
+        return text.split(delimiter)
+    return [unquote(text[start:end]) for start, end in cell_spans(text, delimiter)]
+
+
+def scan_table(window: Window, usual: str) -> tuple[Layout, Scan]:
+    data = window.data
+    preamble = _PREAMBLE.match(data, 3 if data.startswith(codecs.BOM_UTF8) else 0)
+    assert preamble
+    stated = (preamble["delimiter"] or b"").decode()
+    layouts = []
+    for delimiter in stated or usual + _DELIMITERS:
+        header = _row_pattern(delimiter).match(data, preamble.end())
+        if header and header[1] is not None and (header.end() < limits.GAP_BYTES):
+            columns = distinct_keys(_cells(header[1].decode(errors="replace"), delimiter))
+            head = data[: header.end()]
+            layouts.append(Layout(window.path, "csv", head, tuple(columns), delimiter))
+    if not layouts:
+        raise window.error("the header is over 1 MiB long, or a quote in it is never closed", 1)
+    layout = max(layouts, key=_fit)
+    return layout, _scan_rows(window, layout)
+
+
+def _fit(layout: Layout) -> tuple[int, int]:
+    return len(sort_keys(layout.columns, FieldMapping())), len(layout.columns)
+
+
+def _scan_rows(window: Window, layout: Layout) -> Scan:
+    pattern = _row_pattern(layout.delimiter)
+    index, used, line = 0, len(layout.head), 1 + _line_breaks(layout.head)
+    while True:
+        data = window.data
+        match = pattern.match(data, used)
+        assert match
+        row = match[1]
+        start = match.end() - len(row or b"")
+        before = data[used:start]
+        row_line = line + _line_breaks(before)
+        window.check(len(before), len(row or b""), row_line)
+        if (row is None or match.end() == len(data)) and not window.ended:
+            window.extend(used, row_line, "; is a quote left open?")
+            used = 0
+        elif row is None:
+            raise window.error(_OPEN_QUOTE, row_line)
+        elif match.end() == len(data) and not row.strip(b' \t"' + layout.delimiter.encode()):
+            return data[used:]
+        else:
+            yield Record(layout, index, row_line, 1, row, before)
+            index, used, line = index + 1, match.end(), row_line + row.count(b"\n")
+
+
+def _line_breaks(gap: bytes) -> int:
+    return gap.count(b"\n") or gap.count(b"\r")

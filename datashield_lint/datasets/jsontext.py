@@ -1,0 +1,111 @@
+"""Decode JSON without losing the values of repeated keys."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from datashield_lint.datasets import limits
+from datashield_lint.datasets.errors import BadValue
+from datashield_lint.datasets.turns import FieldPath, Step
+
+
+class _RepeatedKey(Exception):
+    pass
+
+
+def distinct_keys(keys: list[str]) -> list[str]:
+    """The last of a repeated key keeps its name, as in most loaders. Earlier ones get a suffix."""
+    last = {key: index for index, key in enumerate(keys)}
+    distinct = []
+    for index, key in enumerate(keys):
+        if last[key] != index:
+            key = f"{key}\0{index}"
+            while key in last:
+                key += "\0"
+        distinct.append(key)
+    return distinct
+
+
+def repeated_keys(keys: Iterable[str]) -> list[str]:
+    """Which of the keys that `distinct_keys` gave stood more than once."""
+    return list(dict.fromkeys(key.partition("\0")[0] for key in keys if "\0" in key))
+
+
+def _refuse_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    value = dict(pairs)
+    if len(value) != len(pairs):
+        raise _RepeatedKey
+    return value
+
+
+def _keep_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    keys = distinct_keys([key for key, _ in pairs])
+    return {key: value for key, (_, value) in zip(keys, pairs, strict=True)}
+
+
+_USUAL = json.JSONDecoder(object_pairs_hook=_refuse_repeats)
+_WITH_REPEATS = json.JSONDecoder(object_pairs_hook=_keep_repeats)
+
+
+def decode(text: str, path: FieldPath, duplicates: list[FieldPath]) -> Any:
+    """A row, or the JSON in its string at `path`. Adds repeated keys to `duplicates`."""
+    repeats = False
+    try:
+        try:
+            value = _USUAL.decode(text)
+        except _RepeatedKey:
+            value, repeats = _WITH_REPEATS.decode(text), True
+    except json.JSONDecodeError as error:
+        raise BadValue(_explain(error), path, 0 if path else error.lineno - 1) from None
+    except RecursionError:
+        raise BadValue(limits.TOO_DEEP, path) from None
+    except ValueError:
+        raise BadValue("a number has more digits than can be read", path) from None
+    if len(text) > 2 * limits.NESTING and text.count("[") + text.count("{") > limits.NESTING:
+        _check_depth(value, path)
+    if repeats:
+        duplicates.extend(_repeats(value, (*path, Step.INSIDE) if path else ()))
+    return value
+
+
+def kind_of(value: Any) -> str:
+    kinds = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
+    return "null" if value is None else kinds.get(type(value), "a number")
+
+
+def _explain(error: json.JSONDecodeError) -> str:
+    rest = error.doc[error.pos : error.pos + 20]
+    cause = error.msg[0].lower() + error.msg[1:].removesuffix(" at").removesuffix(" starting")
+    if rest.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+        cause = "a Git conflict marker"
+    elif rest.startswith("\ufeff"):
+        cause = "a byte-order mark inside the file, as joining two files leaves"
+    elif rest.startswith(("'", "True", "False", "None")):
+        cause = "Python's spelling; write the value with json.dumps"
+    elif rest.startswith(("//", "/*", "#")):
+        cause = "a comment"
+    elif rest[:1] in ("}", "]") and error.doc[: error.pos].rstrip().endswith(","):
+        cause = "a comma before the closing bracket"
+    elif error.msg == "Extra data":
+        cause = "more follows the value; JSON Lines has one object a line, with no commas between"
+    elif not rest:
+        cause = "it ends too soon"
+    return f"not valid JSON at character {error.colno}: {cause}"
+
+
+def _check_depth(value: Any, path: FieldPath) -> None:
+    level = [value]
+    for _ in range(limits.NESTING + 1):
+        level = [each for each in level if isinstance(each, dict | list)]
+        if not level:
+            return
+        level = [c for each in level for c in (each.values() if isinstance(each, dict) else each)]
+    raise BadValue(limits.TOO_DEEP, path)
+
+
+def _repeats(value: Any, path: FieldPath) -> Iterator[FieldPath]:
+    if isinstance(value, dict):
+        yield from ((*path, key) for key in repeated_keys(value) if key in value)
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _repeats(child, (*path, step))

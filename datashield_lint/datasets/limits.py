@@ -1,0 +1,14 @@
+"""Input past these limits is refused. docs/datasets.md states them."""
+
+MIB = 1 << 20
+
+ROW_BYTES = 32 * MIB
+GAP_BYTES = MIB  # Blank space between two rows.
+NESTING = 100
+# How many times its stored size a file may unpack to, once it is past ROW_BYTES.
+GZIP_EXPANSION = 200
+PARQUET_EXPANSION = 1000
+
+ROW_TOO_LONG = f"the row is longer than the limit of {ROW_BYTES // MIB} MiB"
+GAP_TOO_LONG = f"more than the limit of {GAP_BYTES // MIB} MiB of blank space between rows"
+TOO_DEEP = f"nested deeper than the limit of {NESTING} levels"

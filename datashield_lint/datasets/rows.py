@@ -1,0 +1,83 @@
+"""A parsed row: its turns, its identity and where its text stands in the file."""
+
+import hashlib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from datashield_lint.datasets.fields import FieldMapping
+from datashield_lint.datasets.locating import Locator
+from datashield_lint.datasets.records import Record
+from datashield_lint.datasets.turns import FieldPath, Span, Turn
+
+
+class Region(NamedTuple):
+    """Lines and code-point columns count from 1. The end column is exclusive, as in SARIF."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+class MaskSpan(NamedTuple):
+    turn: int
+    start: int
+    end: int
+
+
+@dataclass(slots=True)
+class Row:
+    path: Path
+    index: int
+    line: int | None  # None in Parquet.
+    turns: list[Turn]
+    record: dict[str, Any] = field(default_factory=dict)  # The parsed fields.
+    source: Record | None = None
+    fields: FieldMapping | None = None
+    tools: list[Any] | None = None  # The tool definitions, decoded.
+    unchecked: dict[str, int] = field(default_factory=dict)  # Of "image", "audio", "video", "file".
+    duplicate_keys: tuple[FieldPath, ...] = ()
+    mask: tuple[MaskSpan, ...] | None = None  # Ours alone. None if the row has no mask field.
+    _hash: str | None = field(default=None, init=False, repr=False, compare=False)
+    _locator: Locator | None = field(default=None, init=False, repr=False, compare=False)
+
+    @property
+    def hash(self) -> str:
+        """SHA-256 of each turn's role, text and whether it is trained."""
+        if self._hash is None:
+            digest = hashlib.sha256()
+            for turn in self.turns:
+                text = turn.text.encode(errors="surrogatepass")
+                digest.update(f"{turn.role} {turn.trained:d} {len(text)}\n".encode() + text)
+            self._hash = digest.hexdigest()
+        return self._hash
+
+    @property
+    def locator(self) -> Locator:
+        if self._locator is None:
+            if self.source is None:
+                raise ValueError("this row was not read from a record")
+            self._locator = Locator(self.source)
+        return self._locator
+
+    def region(self, turn: int, span: Span) -> Region | None:
+        """Where a span of a turn stands in the file. None in Parquet."""
+        if self.line is None or self.source is None:
+            return None
+        start, end = span
+        origins = [origin for origin in self.turns[turn].origins if not origin.copy]
+        touched = [o for o in origins if o.start < end and start < o.end]
+        # An empty span, or one of punctuation that we added, goes to the nearest text.
+        touched = touched or sorted(origins, key=lambda o: max(o.start - end, start - o.end))[:1]
+        places = [self.locator.of_text(origin, span) for origin in touched] or [(0, 0)]
+        return self._region((min(places)[0], max(last for _, last in places)))
+
+    def field_region(self, path: FieldPath = ()) -> Region | None:
+        """Where a value stands in the file; by default, the whole row."""
+        if self.line is None or self.source is None:
+            return None
+        return self._region(self.locator.of_value(path))
+
+    def _region(self, place: Span) -> Region:
+        return Region(*self.locator.position(place[0]), *self.locator.position(place[1]))

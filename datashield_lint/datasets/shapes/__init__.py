@@ -1,0 +1,1 @@
+"""Row shapes: which values are turns, and which turns are trained."""

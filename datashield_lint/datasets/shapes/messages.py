@@ -1,0 +1,121 @@
+"""Read one message: its role, its content and the flags that switch its loss."""
+
+from functools import lru_cache
+from typing import Any
+
+from datashield_lint.datasets.errors import BadValue
+from datashield_lint.datasets.fields import ROLES, FieldMapping, names, plain_key
+from datashield_lint.datasets.jsontext import kind_of
+from datashield_lint.datasets.shapes.parts import FLAGS, TurnBuilder, read_flag
+from datashield_lint.datasets.turns import FieldPath, Origin, Role, Turn, merged
+
+_MESSAGE_KEYS = {
+    **dict.fromkeys(("role", "from"), "role"),
+    **dict.fromkeys(("content", "value", "text", "parts", "refusal"), "text"),
+    **dict.fromkeys(("reasoning_content", "reasoning", "thinking", "thought"), "reasoning"),
+    **dict.fromkeys(("tool_calls", "function_call", "function_calls"), "tool_call"),
+    **dict.fromkeys(FLAGS, "flag"),
+    **dict.fromkeys(("train_detail", "training_detail"), "detail"),
+    **dict.fromkeys(("name", "tool_call_id", "id"), "label"),
+    **dict.fromkeys(("audio", "image", "images"), "media"),
+}
+
+
+@lru_cache(maxsize=256)
+def _message_keys(keys: tuple[str, ...], fields: FieldMapping) -> dict[str, list[str]]:
+    kinds = {
+        **_MESSAGE_KEYS,
+        **dict.fromkeys(names(fields.role), "role"),
+        **dict.fromkeys(names(fields.content), "text"),
+    }
+    found: dict[str, list[str]] = {}
+    for key in keys:
+        found.setdefault(kinds.get(plain_key(key), "other"), []).append(key)
+    return found
+
+
+def is_message(value: Any, fields: FieldMapping) -> bool:
+    return isinstance(value, dict) and "role" in _message_keys(tuple(value), fields)
+
+
+def plain_turn(role: Role, text: str, path: FieldPath, offset: int = 0) -> Turn:
+    return Turn(role, text, role == "assistant", origins=(Origin(0, len(text), path, offset),))
+
+
+def read_message(
+    message: Any,
+    path: FieldPath,
+    fields: FieldMapping,
+    duplicates: list[FieldPath],
+    implied: Role | None = None,
+) -> Turn:
+    if not isinstance(message, dict):
+        raise BadValue(f"expected a message object, but this is {kind_of(message)}", path)
+    if len(message) == 2 and not fields.roles:  # Nearly every message is this plain.
+        role_key, text_key = ("role", "content") if "role" in message else ("from", "value")
+        name, text = message.get(role_key), message.get(text_key)
+        if type(text) is type(name) is str and name in ROLES and name != "function_call":
+            return plain_turn(ROLES[name], text, (*path, text_key))
+
+    keys = _message_keys(tuple(message), fields)
+    role, calls = _role(message, keys.get("role", []), path, fields, implied)
+    builder = TurnBuilder(role, duplicates)
+    for kind in ("text", "reasoning", "tool_call"):
+        for key in keys.get(kind, ()):
+            builder.add(
+                "tool_call" if calls and kind == "text" else kind, message[key], (*path, key)
+            )
+    builder.media += [plain_key(k).removesuffix("s") for k in keys.get("media", ()) if message[k]]
+    if all(message[key] is None for key in keys.get("text", ())) and not builder.has_content():
+        for key in keys.get("other", ()):
+            if message[key] and isinstance(message[key], str | list | dict):
+                hint = "if this is its text, name it as fields.content in the policy"
+                raise BadValue(f"the message has no content; {hint}", (*path, key))
+
+    turn = builder.turn(read_flag(message, keys.get("flag", []), path))
+    turn.origins = turn.origins or (Origin(0, 0, path, editable=False),)
+    if details := [key for key in keys.get("detail", ()) if message[key] is not None]:
+        _apply_details(turn, [(message[key], (*path, key)) for key in details])
+    name, call_id = message.get("name"), message.get("tool_call_id")
+    turn.name = name if isinstance(name, str) else turn.name
+    turn.call_id = call_id if isinstance(call_id, str) else turn.call_id
+    return turn
+
+
+def _role(
+    message: dict[str, Any],
+    keys: list[str],
+    path: FieldPath,
+    fields: FieldMapping,
+    implied: Role | None,
+) -> tuple[Role, bool]:
+    """The role, and whether the content is tool calls."""
+    known = ROLES | {plain_key(name): role for name, role in fields.roles}
+    given = {key: plain_key(str(message[key])) for key in keys if message[key] is not None}
+    for key, name in given.items():
+        if name not in known:
+            hint = "say what it is under fields.roles in the policy"
+            raise BadValue(f"unknown role {name[:40]!r}; {hint}", (*path, key))
+    roles = {known[name] for name in given.values()} or ({implied} if implied else set())
+    if len(roles) != 1:
+        raise BadValue("the message has two roles" if roles else "the message has no role", path)
+    return roles.pop(), "function_call" in given.values()
+
+
+def _apply_details(turn: Turn, details: list[tuple[Any, FieldPath]]) -> None:
+    """Axolotl's offsets: the end is inclusive, and what they do not cover gets no loss."""
+    length = max((piece.end for piece in turn.all_pieces if piece.kind == "text"), default=0)
+    kept = []
+    for entries, path in details:
+        for entry in entries if isinstance(entries, list) else [None]:
+            get = entry.get if isinstance(entry, dict) else {}.get
+            start, end = get("begin_offset"), get("end_offset")
+            if type(start) is not int or type(end) is not int or not 0 <= start <= end:
+                raise BadValue("expected a list of begin_offset, end_offset and train", path)
+            if read_flag(entry, [k for k in entry if plain_key(k) in FLAGS], path) is not False:
+                kept.append((min(start, length), min(end + 1, length)))
+    edges = [0, *(edge for span in merged(kept) for edge in span), length]
+    turn.trained = bool(kept) or (turn.trained and length < len(turn.text))
+    if turn.trained:
+        turn.masked = merged([*turn.masked, *zip(edges[::2], edges[1::2], strict=True)])
+    turn.origins = tuple(origin._replace(editable=False) for origin in turn.origins)

@@ -1,0 +1,125 @@
+"""Copy a dataset, keeping, replacing or dropping each row."""
+
+import gzip
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import BinaryIO, cast
+
+from datashield_lint.datasets.containers.opening import container_named, open_dataset
+from datashield_lint.datasets.containers.sinks import Sink, TextSink
+from datashield_lint.datasets.errors import DatasetError
+from datashield_lint.datasets.masks import with_mask
+from datashield_lint.datasets.records import Container, Layout, Record, Scan
+from datashield_lint.datasets.rows import Row
+from datashield_lint.files import atomic_output
+
+
+class DatasetWriter:
+    """Takes every row of the source once, in file order. Rows in = kept + changed + removed."""
+
+    def __init__(
+        self, path: Path, scan: Scan, output: Sink, aside: Sink | None, masked: bool
+    ) -> None:
+        self.kept = self.changed = self.removed = 0
+        self._path, self._scan, self._masked = path, scan, masked
+        self._output, self._aside = output, aside
+
+    def keep(self, row: Row) -> None:
+        """Write a row as it was read, or as `edit_row` or `with_mask` returned it."""
+        original = self._original(row)
+        if row.source and row.source.data != original.data:
+            self.changed += 1
+        else:
+            self.kept += 1
+        if self._masked and row.mask is None:
+            row = with_mask(row, ())
+        self._output.write(original, row.source or original)
+
+    def drop(self, row: Row) -> None:
+        """Leave a row out. It goes, unchanged, to the file of removed rows if there is one."""
+        original = self._original(row)
+        self.removed += 1
+        if self._aside:
+            self._aside.write(original, original)
+
+    def _original(self, row: Row) -> Record:
+        original = next(self._scan, None)
+        if original is None or (original.index, original.line) != (row.index, row.line):
+            raise self._out_of_step()
+        return original
+
+    def _finish(self) -> None:
+        try:
+            next(self._scan)
+        except StopIteration as end:
+            for sink in filter(None, (self._output, self._aside)):
+                sink.finish(end.value)
+        else:
+            raise self._out_of_step()
+
+    def _out_of_step(self) -> DatasetError:
+        return DatasetError.at(self._path, "the rows to write are not the file's; did it change?")
+
+
+@contextmanager
+def open_writer(
+    source: Path,
+    target: Path,
+    *,
+    removed: Path | None = None,
+    masked: bool = False,
+    content: Path | None = None,
+) -> Iterator[DatasetWriter]:
+    """Write `target`, and `removed`, whole or not at all.
+
+    With `masked`, every row gets the mask field, as loaders want the same columns throughout.
+    `content` is a file to read under the source's name.
+    """
+    for path in filter(None, (target, removed)):
+        if _same_file(path, source):
+            raise DatasetError.at(path, "this is the input; choose another file to write")
+    if removed and _same_file(target, removed):
+        raise DatasetError.at(target, "kept and removed rows need two different files")
+    with ExitStack() as stack:
+        layout, scan = stack.enter_context(open_dataset(source, content))
+        output = _open_sink(stack, layout, content or source, target, masked)
+        aside = _open_sink(stack, layout, content or source, removed, False) if removed else None
+        writer = DatasetWriter(source, scan, output, aside, masked)
+        yield writer
+        writer._finish()
+
+
+def _same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
+
+
+def _open_sink(stack: ExitStack, layout: Layout, stored: Path, target: Path, masked: bool) -> Sink:
+    container = _container_to_write(layout, target)
+    try:
+        file = stack.enter_context(atomic_output(target))
+    except OSError as error:
+        raise DatasetError.at(target, f"cannot be written: {error.strerror}") from error
+    if container == "parquet":
+        from datashield_lint.datasets.containers.parquet import parquet_sink
+
+        return stack.enter_context(parquet_sink(stored, file, masked))
+    if target.suffix.lower() == ".gz":
+        # With no name or time in it, the same rows give the same bytes.
+        file = cast(BinaryIO, stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
+    return TextSink(file, layout, container, masked)
+
+
+def _container_to_write(layout: Layout, target: Path) -> Container:
+    """The source's container, but JSON and JSON Lines convert into each other."""
+    named, own = container_named(target), container_named(layout.path)
+    compressed_parquet = layout.container == "parquet" and target.suffix.lower() == ".gz"
+    if named in (None, own) and not compressed_parquet:
+        return layout.container
+    if layout.container in ("json", "jsonl") and named in ("json", "jsonl"):
+        return cast(Container, named)
+    raise DatasetError.at(
+        target, f"rows keep their file format; give the output the ending of {layout.path.name}"
+    )
