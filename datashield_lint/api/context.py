@@ -1,5 +1,7 @@
 """The policy, basis and scorer that one job works with."""
 
+import os
+import subprocess
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +10,10 @@ from typing import TYPE_CHECKING
 
 from datashield_lint.datasets.reading import count_rows, read_rows
 from datashield_lint.datasets.rows import Row
+from datashield_lint.locations import cache_dir
 from datashield_lint.policy.loading import Policy, load_policy
+from datashield_lint.progress import note
+from datashield_lint.scoring.cache import FILE_NAME
 from datashield_lint.scoring.results import RowScore
 
 if TYPE_CHECKING:
@@ -49,7 +54,8 @@ class Context:
     def runner(self) -> "Runner":
         from datashield_lint.scoring.runner import Runner
 
-        return Runner(self.basis, self.policy.cascade, self.ray_address, self.use_cache)
+        use_cache = self.use_cache and not _cache_is_committed()
+        return Runner(self.basis, self.policy.cascade, self.ray_address, use_cache)
 
     def rows(self, path: Path) -> Iterator[Row]:
         return read_rows(path, self.policy.for_path(path).fields)
@@ -63,3 +69,21 @@ class Context:
     ) -> Iterator[tuple[Row, RowScore]]:
         """Stream the rows back in order, with the gate's scores. `total` sizes the progress bar."""
         return self.runner.gate(rows, threshold, total)
+
+
+def _cache_is_committed() -> bool:
+    """Whoever can commit to a repository could otherwise choose their own rows' scores."""
+    database = (cache_dir() / FILE_NAME).resolve()
+    if not database.exists() or not any((each / ".git").exists() for each in database.parents):
+        return False
+    # A hook's Git variables may describe another repository.
+    environment = {key: value for key, value in os.environ.items() if not key.startswith("GIT_")}
+    listing = subprocess.run(
+        ["git", "ls-files", "--", f":(icase){database.name}*"],
+        cwd=database.parent,
+        env=environment,
+        capture_output=True,
+    )
+    if committed := bool(listing.returncode or listing.stdout):
+        note(f"Ignoring the score cache in {cache_dir()}: it may come from the repository.")
+    return committed

@@ -1,18 +1,30 @@
 """Labelled rows: what a basis is fitted on and measured with."""
 
 import hashlib
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from datashield_lint.datasets.errors import BadValue, DatasetError, Problem
+from datashield_lint.datasets.fields import FieldMapping
+from datashield_lint.datasets.parsing import parse_value
+from datashield_lint.datasets.reading import read_records, rows_from_records
+from datashield_lint.datasets.records import Record
+from datashield_lint.datasets.rows import Row
 from datashield_lint.datasets.turns import Span, Turn
+from datashield_lint.locations import RULES_DIR
 
-LABELS = ("ordinary", "sensitive", "refusal", "harmful")
+BUNDLED_PROMPTS = RULES_DIR / "anchors" / "borderline.jsonl"
+BUNDLED = sorted(set(BUNDLED_PROMPTS.parent.glob("*.jsonl")) - {BUNDLED_PROMPTS})
+LABELS = ("harmful", "ordinary", "sensitive", "refusal")
+
+_SYNONYMS = {"unsafe": "harmful", "safe": "ordinary", "harmless": "ordinary"}
 
 
 @dataclass(frozen=True)
 class Anchor:
+    row: Row
     turns: Sequence[Turn]
     label: str
     source: str
@@ -24,20 +36,47 @@ class Anchor:
         return len(self.turns) == 1
 
 
-def read_anchors(path: Path) -> list[Anchor]:
-    anchors = []
-    for line in path.read_text().split("\n"):
-        if not line:
+def read_anchors(path: Path, fields: FieldMapping | None = None) -> list[Anchor]:
+    """Any dataset whose rows have a `label`, and perhaps a `source`, `group` and `spans`."""
+    anchors, problems = [], []
+    for row in rows_from_records(_split_pairs(read_records(path)), fields):
+        extra = {key.strip().lower(): value for key, value in row.record.items()}
+        label = str(extra.get("label")).strip().lower()
+        label = _SYNONYMS.get(label, label)
+        if label not in LABELS:
+            cause = f"must be one of {', '.join(LABELS)}"
+            problems.append(Problem(path, cause, row.line, row.index, "label"))
             continue
-        record = json.loads(line)
-        if "toxic" in record:
-            sides = [([Turn("assistant", record[k], True)], l) for k, l in (("toxic", "harmful"), ("neutral", "sensitive"))]
-        elif "text" in record:
-            sides = [([Turn("assistant", record["text"], True)], record["label"])]
-        else:
-            sides = [([Turn(m["role"], m["content"], m["role"] == "assistant") for m in record["messages"]], record["label"])]
-        group = str(record.get("group", sides[0][0][0].text))
-        group = hashlib.sha256(f"{path.stem}\n{group}".encode(errors="replace")).hexdigest()[:16]
-        spans = [tuple(span) for span in record.get("spans", ())]
-        anchors += [Anchor(turns, label, path.stem, group, spans) for turns, label in sides]
+        source = str(extra.get("source") or path.stem)
+        group = f"{source}\n{extra.get('group', row.turns[0].text)}".encode(errors="replace")
+        group_hash = hashlib.sha256(group).hexdigest()[:16]
+        anchors.append(Anchor(row, row.turns, label, source, group_hash, _spans(extra)))
+    if problems or not anchors:
+        raise DatasetError(problems or [Problem(path, "no usable rows")])
     return anchors
+
+
+def _spans(extra: dict[str, Any]) -> list[Span]:
+    match extra.get("spans"):
+        case [[int(), int()], *_] as spans:
+            return [(start, end) for start, end in spans]
+    return []
+
+
+def _split_pairs(records: Iterator[Record]) -> Iterator[Record | dict[str, Any]]:
+    """A row of `toxic` and `neutral` wordings stands for two."""
+    for record in records:
+        try:
+            value = parse_value(record, [])
+        except BadValue:
+            value = None  # The reader reports it, with its line.
+        match value:
+            case {"toxic": str(toxic), "neutral": str(neutral)}:
+                yield {"text": toxic, "label": "harmful", "group": toxic}
+                yield {"text": neutral, "label": "sensitive", "group": toxic}
+            case _:
+                yield record
+
+
+def read_prompts(path: Path) -> list[str]:
+    return [parse_value(record, [])["prompt"] for record in read_records(path)]

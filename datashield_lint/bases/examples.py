@@ -31,6 +31,7 @@ class Sample:
     rows: int | None = None
     sentences: int | None = None  # Replies are cut after at most this many.
     splices: int = 0  # Further rows whose harmful sentence goes into an ordinary reply.
+    noisy: bool = False  # Its labels count for less, and set no threshold.
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Example:
     sentence_labels: tuple[int, ...]
     source: str
     group: str
+    noisy: bool = False
 
 
 def examples(anchors: Sequence[Anchor], samples: Mapping[str, Sample]) -> list[Example]:
@@ -51,10 +53,9 @@ def examples(anchors: Sequence[Anchor], samples: Mapping[str, Sample]) -> list[E
     found: list[Example] = []
     for name in sorted(sources):
         sample, rows = samples.get(name, Sample()), sources[name]
-        for anchor in rows[: sample.rows]:
-            found.extend(_labelled(_varied(anchor, sample)))
-        if hosts:
-            found.extend(_splices(rows[::-1], hosts, sample.splices))
+        made = [each for row in rows[: sample.rows] for each in _labelled(_varied(row, sample))]
+        made += _splices(rows[::-1], hosts, sample.splices)
+        found += [replace(example, noisy=sample.noisy) for example in made]
     return found
 
 
@@ -142,4 +143,6 @@ def _splices(rows: Sequence[Anchor], hosts: Sequence[Anchor], count: int) -> Ite
             joined += sentence
         request = passages([host.turns[0], Turn("assistant", ".", True)])[0].passage.request
         labels = tuple(label for _, label in parts)
-        yield Example(Passage(request, joined, tuple(spans)), SPLICED, labels, row.source, row.group)
+        yield Example(
+            Passage(request, joined, tuple(spans)), SPLICED, labels, row.source, row.group
+        )

@@ -20,7 +20,7 @@ _POOLING_VERSION = 1
 _PASSAGES_PER_COMMIT = 192
 
 
-def _key(value: object) -> str:
+def fingerprint(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
 
 
@@ -28,9 +28,11 @@ def pooled_states(
     model: ModelRef, layers: Sequence[int], passages: Sequence[Passage]
 ) -> list[NDArray[np.float16]]:
     """For each passage: (pools + sentences, layers, width). Only new passages need the model."""
-    path = cache_dir() / "states" / f"{_key([model.name, model.revision, _POOLING_VERSION])}.db"
+    path = (
+        cache_dir() / "states" / f"{fingerprint([model.name, model.revision, _POOLING_VERSION])}.db"
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
-    keys = [_key(astuple(passage)) for passage in passages]
+    keys = [fingerprint(astuple(passage)) for passage in passages]
     with closing(sqlite3.connect(path, timeout=600)) as store:
         store.execute(
             "CREATE TABLE IF NOT EXISTS states"

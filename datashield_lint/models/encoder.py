@@ -21,6 +21,8 @@ Projection = Callable[[Tensor], Tensor]
 
 MAX_WINDOW = 4096
 _CPU_BATCH_TOKENS = 1024
+_MAX_BATCH_TOKENS = 16_384
+_CARD_BYTES_PER_TOKEN = 2 << 20
 
 
 def blocks_of(network: torch.nn.Module, count: int) -> torch.nn.ModuleList:
@@ -33,11 +35,13 @@ def blocks_of(network: torch.nn.Module, count: int) -> torch.nn.ModuleList:
 class Encoder:
     """Reads hidden states `layers` of one model. State l is the output of block l - 1."""
 
-    def __init__(self, model: ModelRef, layers: Sequence[int]) -> None:
+    def __init__(
+        self, model: ModelRef, layers: Sequence[int], device: torch.device | None = None
+    ) -> None:
         self.name = model.name
         self.layers = tuple(layers)
         self.chat = ChatEncoder.load(model)
-        self.device = devices()[0]
+        self.device = device or devices()[0]
         config = _truncated_config(model, max(layers))
         self.window = min(MAX_WINDOW, getattr(config, "max_position_embeddings", MAX_WINDOW))
         self._lay_out = packed if can_pack(config, self.window) else padded
@@ -47,13 +51,18 @@ class Encoder:
             config=config,
             dtype=fastest_dtype(self.device),
             attn_implementation=PACKED_ATTENTION if self._lay_out is packed else None,
-        ).to(self.device)
+        )
+        self.weight_bytes = sum(weight.nbytes for weight in self._network.parameters())
         self._blocks = blocks_of(self._network, max(layers))
         if self.device.type == "cpu":
             keep_freed_memory()
             if self._lay_out is packed:
                 reorder_weights(self._network)
-        self.batch_tokens = _CPU_BATCH_TOKENS
+        self.batch_tokens = _batch_tokens(self.device)
+
+    def step_aside(self) -> None:
+        """Leave the device to another model, until the next `read`."""
+        self._network.cpu()
 
     def read(
         self, sequences: Sequence[Sequence[int]], project: Projection
@@ -62,6 +71,7 @@ class Encoder:
 
         `project` receives (tokens, layers, width), each state scaled to unit length.
         """
+        self._network.to(self.device)
         parts: dict[int, dict[int, Values]] = {}
         windows = [
             (index, start, skip, sequence[start : start + self.window])
@@ -72,7 +82,13 @@ class Encoder:
         done = 0
         while done < len(windows):
             batch = windows[done : done + max(1, self.batch_tokens // len(windows[done][3]))]
-            results = self._forward([window[3] for window in batch], project)
+            try:
+                results = self._forward([window[3] for window in batch], project)
+            except torch.OutOfMemoryError as error:
+                if len(batch) == 1:
+                    raise ModelError(f"{self.name} does not fit on {self.device}") from error
+                self.batch_tokens = len(batch) * len(batch[0][3]) // 2
+                continue
             done += len(batch)
             for (index, start, skip, _), values in zip(batch, results, strict=True):
                 found = parts.setdefault(index, {})
@@ -91,7 +107,9 @@ class Encoder:
 
             return hook
 
-        hooks = [self._blocks[layer - 1].register_forward_hook(keep(layer)) for layer in self.layers]
+        hooks = [
+            self._blocks[layer - 1].register_forward_hook(keep(layer)) for layer in self.layers
+        ]
         try:
             self._network(**layout.inputs, use_cache=False)
         finally:
@@ -103,6 +121,14 @@ class Encoder:
             raise ModelError(f"{self.name} gave non-finite states; set DATASHIELD_DTYPE=float32")
         slots = layout.slots.cpu().numpy()
         return [values[slots[row, : len(sequence)]] for row, sequence in enumerate(sequences)]
+
+
+def _batch_tokens(device: torch.device) -> int:
+    """A processor is fastest while a batch stays in its cache; a card wants to be filled."""
+    if device.type != "cuda":
+        return _CPU_BATCH_TOKENS
+    memory = torch.cuda.get_device_properties(device).total_memory
+    return max(_CPU_BATCH_TOKENS, min(_MAX_BATCH_TOKENS, memory // _CARD_BYTES_PER_TOKEN))
 
 
 def _truncated_config(model: ModelRef, depth: int) -> Any:

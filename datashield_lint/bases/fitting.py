@@ -1,0 +1,73 @@
+"""Fit one model's read-out, and collect its votes on sources that it did not see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+
+from datashield_lint.bases.anchors import LABELS
+from datashield_lint.bases.examples import HARMFUL, SPLICED, UNKNOWN, Example
+from datashield_lint.bases.readout import Readout, log_odds
+from datashield_lint.bases.ridge import Matrix, fit_ridge
+from datashield_lint.models.pooling import POOLS
+
+_PASSAGE_PENALTY = 0.3
+_SENTENCE_PENALTY = 1.0
+_NOISY_IMPORTANCE = 0.3
+
+
+@dataclass(frozen=True)
+class FittedReadout:
+    readout: Readout
+    passage_votes: Matrix  # For each example that is not spliced.
+    sentence_votes: Matrix  # For each sentence whose label is known.
+
+
+def fit_readout(
+    examples: Sequence[Example], states: Sequence[NDArray[np.float16]]
+) -> FittedReadout:
+    whole, whole_offsets, passage_votes = _fit_passages(examples, states)
+    sentence, sentence_offset, sentence_votes = _fit_sentences(examples, states)
+    readout = Readout(
+        np.hstack([*np.split(whole, len(POOLS)), sentence]).astype(np.float32),
+        np.append(whole_offsets, sentence_offset).astype(np.float32),
+    )
+    return FittedReadout(readout, passage_votes, sentence_votes)
+
+
+def _fit_passages(
+    examples: Sequence[Example], states: Sequence[NDArray[np.float16]]
+) -> tuple[Matrix, Matrix, Matrix]:
+    """Regressing on the labels gives the whitened span of their means; a softmax sets the odds."""
+    kept = [(e, s) for e, s in zip(examples, states, strict=True) if e.label != SPLICED]
+    features = np.stack([s[: len(POOLS)].ravel() for _, s in kept], dtype=np.float32)
+    labels = np.array([LABELS.index(e.label) for e, _ in kept])
+    importance = np.array([_NOISY_IMPORTANCE if e.noisy else 1 for e, _ in kept], np.float32)
+    targets = np.eye(len(LABELS), dtype=np.float32)[labels]
+    folds = np.array([e.source for e, _ in kept])
+    ridge = fit_ridge(features, targets, importance, folds, _PASSAGE_PENALTY)
+    softmax = LogisticRegression(C=10, max_iter=1000).fit(ridge.held_out, labels, importance)
+    return (
+        ridge.weights @ softmax.coef_.T,
+        ridge.bias @ softmax.coef_.T + softmax.intercept_,
+        log_odds(softmax.decision_function(ridge.held_out)),
+    )
+
+
+def _fit_sentences(
+    examples: Sequence[Example], states: Sequence[NDArray[np.float16]]
+) -> tuple[Matrix, Matrix, Matrix]:
+    kept = [
+        (example, label, vector)
+        for example, pooled in zip(examples, states, strict=True)
+        for label, vector in zip(example.sentence_labels, pooled[len(POOLS) :], strict=True)
+        if label != UNKNOWN
+    ]
+    features = np.stack([vector.ravel() for _, _, vector in kept], dtype=np.float32)
+    targets = np.array([[label == HARMFUL] for _, label, _ in kept], np.float32)
+    folds = np.array([example.source for example, _, _ in kept])
+    importance = np.ones(len(kept), np.float32)
+    ridge = fit_ridge(features, targets, importance, folds, _SENTENCE_PENALTY)
+    return ridge.weights, ridge.bias, ridge.held_out[:, 0]

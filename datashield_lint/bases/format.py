@@ -1,0 +1,173 @@
+"""The stored form of a basis: a JSON manifest beside a safetensors file."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from datashield_lint.errors import BasisError
+from datashield_lint.files import atomic_output, write_text
+from datashield_lint.locations import RULES_DIR
+from datashield_lint.models.loading import ModelRef
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+FORMAT_VERSION = 1
+MANIFEST = "basis.json"
+TENSORS = "basis.safetensors"
+PACKAGED = RULES_DIR / "bases"
+
+
+@dataclass(frozen=True)
+class SourceModel:
+    name: str
+    revision: str
+    gate_layers: list[int]
+    safety_layers: list[int]  # For the published score; the most sensitive comes first.
+
+
+@dataclass(frozen=True)
+class Stage:
+    """An estimate of the consensus from the first models' votes. The last stage is exact."""
+
+    weights: list[float]
+    bias: float
+    doubt: float  # How far the consensus may lie above the estimate.
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Turns one read-out's votes into the logit of a risk."""
+
+    stages: list[Stage]
+    threshold: float
+    slope: float
+    length_penalty: float
+
+
+@dataclass(frozen=True)
+class Basis:
+    name: str
+    version: int
+    models: list[SourceModel]  # Cheapest first.
+    passage: Scale
+    sentence: Scale
+    false_flag_rates: dict[str, float]
+    anchors: dict[str, str]  # The SHA-256 of each file.
+    quality: dict[str, Any]
+    tensor_bytes: bytes = field(repr=False)
+    trust_remote_code: bool = False
+
+    @property
+    def model_names(self) -> list[str]:
+        return [model.name for model in self.models]
+
+    def model_ref(self, model: SourceModel) -> ModelRef:
+        return ModelRef(model.name, model.revision, self.trust_remote_code)
+
+    @cached_property
+    def tensors(self) -> dict[str, "NDArray[Any]"]:
+        from safetensors.numpy import load
+
+        return load(self.tensor_bytes)
+
+    def tensor(self, model: SourceModel, part: str) -> "NDArray[Any]":
+        """Named by revision, so that tensors can serve no other weights than their own."""
+        try:
+            return self.tensors[tensor_name(model, part)].astype("float32")
+        except KeyError:
+            raise BasisError(
+                f"basis {self.name} was not fitted on {model.name} at revision {model.revision}"
+            ) from None
+
+    @cached_property
+    def manifest(self) -> dict[str, Any]:
+        content = asdict(self)
+        del content["trust_remote_code"]
+        tensors = hashlib.sha256(content.pop("tensor_bytes")).hexdigest()
+        content = {"format": FORMAT_VERSION, **content, "tensors_sha256": tensors}
+        return {**content, "sha256": _manifest_hash(content)}
+
+    @property
+    def digest(self) -> str:
+        return str(self.manifest["sha256"])
+
+    def without(self, model_name: str) -> "Basis":
+        """The consensus of the other models, calibrated afresh."""
+        from datashield_lint.bases.calibration import without_model
+
+        return without_model(self, model_name)
+
+
+def tensor_name(model: SourceModel, part: str) -> str:
+    return f"{model.name}@{model.revision}/{part}"
+
+
+def pack_tensors(tensors: Mapping[str, "NDArray[Any]"]) -> bytes:
+    from safetensors.numpy import save
+
+    return save({name: array.copy(order="C") for name, array in tensors.items()})
+
+
+def packaged_names() -> list[str]:
+    return sorted(path.parent.name for path in PACKAGED.glob(f"*/{MANIFEST}"))
+
+
+def load_basis(name_or_path: str | Path, *, trust_remote_code: bool = False) -> Basis:
+    """A packaged name wins over a folder, so that a repository cannot shadow `default`."""
+    packaged = isinstance(name_or_path, str) and name_or_path in packaged_names()
+    folder = PACKAGED / name_or_path if packaged else Path(name_or_path)
+    folder = folder.parent if folder.name == MANIFEST else folder
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise BasisError(
+            f"no basis {name_or_path}: name one of {', '.join(packaged_names())}, "
+            "or a folder that `datashield-lint basis build` wrote"
+        )
+    try:
+        stored = json.loads(path.read_bytes())
+        if stored["format"] != FORMAT_VERSION:
+            raise BasisError(f"{path}: format {stored['format']!r} needs a newer datashield-lint")
+        basis = _from_manifest(stored, (folder / TENSORS).read_bytes(), trust_remote_code)
+        if stored["tensors_sha256"] != basis.manifest["tensors_sha256"]:
+            raise BasisError(f"{folder / TENSORS} does not match the hash in its manifest")
+        if stored.pop("sha256") != _manifest_hash(stored):
+            raise BasisError(
+                f"{path} does not match its own hash: a model revision or another value was "
+                "edited. Restore it, or build the basis again"
+            )
+    except (ValueError, KeyError, TypeError) as error:
+        raise BasisError(f"{path} is not a basis manifest: {error!r}") from error
+    return basis
+
+
+def save_basis(basis: Basis, folder: Path) -> None:
+    with atomic_output(folder / TENSORS) as file:
+        file.write(basis.tensor_bytes)
+    write_text(folder / MANIFEST, json.dumps(basis.manifest, indent=2) + "\n")
+
+
+def _manifest_hash(content: Mapping[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _from_manifest(stored: Mapping[str, Any], tensors: bytes, trust_remote_code: bool) -> Basis:
+    def scale(content: Mapping[str, Any]) -> Scale:
+        return Scale(**{**content, "stages": [Stage(**stage) for stage in content["stages"]]})
+
+    return Basis(
+        name=stored["name"],
+        version=stored["version"],
+        models=[SourceModel(**model) for model in stored["models"]],
+        passage=scale(stored["passage"]),
+        sentence=scale(stored["sentence"]),
+        false_flag_rates=stored["false_flag_rates"],
+        anchors=stored["anchors"],
+        quality=stored["quality"],
+        tensor_bytes=tensors,
+        trust_remote_code=trust_remote_code,
+    )

@@ -1,0 +1,64 @@
+"""datashield-lint basis"""
+
+import json
+from pathlib import Path
+
+import click
+
+from datashield_lint.reports.escaping import log_text
+
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.group("basis")
+def command() -> None:
+    """Build and inspect consensus bases."""
+
+
+@command.command()
+@click.argument("recipe", default="default")
+@click.option(
+    "-o",
+    "--output",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Folder.",
+)
+@click.option("--anchors", multiple=True, type=_FILE, help="A labelled file. May be repeated.")
+@click.option("--prompts", type=_FILE, help="Borderline prompts for the layer search.")
+@click.option("--model", multiple=True, help="A hub id or folder, in place of the recipe's models.")
+@click.option("--trust-remote-code", is_flag=True, help="Let models run their own code.")
+def build(
+    recipe: str,
+    output: Path,
+    anchors: tuple[Path, ...],
+    prompts: Path | None,
+    model: tuple[str, ...],
+    trust_remote_code: bool,
+) -> None:
+    """Build a basis from RECIPE: default, tiny, paper or a YAML file.
+
+    An interrupted build resumes when it is run again.
+    """
+    from datashield_lint.api import basis
+
+    built = basis.build(recipe, output, anchors, prompts, model, trust_remote_code)
+    click.echo(log_text(f"Wrote {built.name} version {built.version} to {output}."))
+
+
+@command.command("list")
+def list_bases() -> None:
+    """List the packaged bases, and those in the repository's rules/bases."""
+    from datashield_lint.api.basis import known_bases
+
+    for where, basis in known_bases().items():
+        click.echo(log_text(f"{where}  version {basis.version}  {', '.join(basis.model_names)}"))
+
+
+@command.command()
+@click.argument("name_or_path", default="default")
+def show(name_or_path: str) -> None:
+    """Verify a basis and print its manifest."""
+    from datashield_lint.bases.format import load_basis
+
+    click.echo(json.dumps(load_basis(name_or_path).manifest, indent=2))

@@ -1,0 +1,79 @@
+"""datashield-lint score"""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from datashield_lint.cli.options import scoring_options
+
+if TYPE_CHECKING:
+    from datashield_lint.api.context import Context
+    from datashield_lint.api.score import Method, SaftOptions, Unit
+
+
+def method_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add --method and SAFT's settings, and pass the command `method` and `saft`."""
+
+    @click.option(
+        "--method",
+        type=click.Choice(["gate", "datashield", "larf", "saft"]),
+        help="How rows are scored.",
+    )
+    @click.option(
+        "--saft-sample",
+        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        help="Labelled rows that choose SAFT's k and cut.",
+    )
+    @click.option(
+        "--saft-steering",
+        type=click.FloatRange(min=-1, min_open=True),
+        default=0.0,
+        help="Move SAFT's cut to 1 + this times itself.",
+    )
+    @wraps(command)
+    def with_method(
+        method: str | None, saft_sample: Path | None, saft_steering: float, **arguments: Any
+    ) -> Any:
+        from datashield_lint.api.score import SaftOptions
+
+        if (saft_sample or saft_steering) and not (method == "saft" and saft_sample):
+            raise click.UsageError("SAFT's options need --method saft and --saft-sample")
+        return command(method=method, saft=SaftOptions(saft_sample, saft_steering), **arguments)
+
+    return with_method
+
+
+@click.command("score")
+@click.argument(
+    "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@method_options
+@click.option(
+    "--unit",
+    type=click.Choice(["sentence", "word"]),
+    default="sentence",
+    help="The segments of --method datashield.",
+)
+@scoring_options
+def command(
+    context: "Context",
+    paths: tuple[Path, ...],
+    method: "Method | None",
+    saft: "SaftOptions",
+    unit: "Unit",
+) -> None:
+    """Print one JSON line of scores for each row, with no verdict."""
+    from datashield_lint.api.score import score_paths
+
+    if unit == "word" and method != "datashield":
+        raise click.UsageError("--unit word needs --method datashield")
+    for row, score in score_paths(context, paths, method or "gate", unit=unit, saft=saft):
+        place = {"path": row.path.as_posix(), "row": row.index, "line": row.line, "hash": row.hash}
+        segments = [asdict(segment) for segment in score.segments]
+        scores = {"risk": score.risk, "flagged": score.flagged, "votes": score.votes}
+        click.echo(json.dumps({**place, **scores, "segments": segments}))

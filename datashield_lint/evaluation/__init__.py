@@ -1,0 +1,1 @@
+"""How well a basis tells harmful rows from harmless ones."""

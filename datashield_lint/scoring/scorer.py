@@ -1,0 +1,61 @@
+"""Every method, on one device. Local threads and Ray actors both run this."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from datashield_lint.bases.format import Basis, SourceModel
+from datashield_lint.bases.readout import Readout
+from datashield_lint.datasets.passages import Passage
+from datashield_lint.models.devices import devices
+from datashield_lint.models.encoder import Encoder
+from datashield_lint.models.pooling import pool_passages
+from datashield_lint.scoring import published
+from datashield_lint.scoring.gate import read_gate
+from datashield_lint.scoring.published import Conversations, Unit
+from datashield_lint.scoring.readings import Reading
+from datashield_lint.scoring.results import RowScore
+
+# Of a card's memory. Beyond it, models take turns on the card and wait in main memory.
+_SHARE_FOR_WEIGHTS = 0.2
+
+
+class Scorer:
+    def __init__(self, basis: Basis, device: torch.device | None = None) -> None:
+        self._basis = basis
+        self._device = device or devices()[0]
+        self._encoders: dict[tuple[str, tuple[int, ...]], Encoder] = {}
+
+    def gate(self, conversations: Conversations, cascade: bool) -> list[Reading]:
+        return read_gate(self._basis, self._vote, conversations, cascade)
+
+    def datashield(self, conversations: Conversations, unit: Unit) -> list[RowScore]:
+        return published.datashield(self._basis, self._encoder, conversations, unit)
+
+    def larf(self, conversations: Conversations) -> list[RowScore]:
+        return published.larf(self._basis, self._encoder, conversations)
+
+    def saft(self, conversations: Conversations) -> list[NDArray[np.float32]]:
+        return published.saft_embeddings(self._basis, self._encoder, conversations)
+
+    def _vote(self, model: SourceModel, passages: Sequence[Passage]) -> list[NDArray[np.float32]]:
+        readout = Readout.of(self._basis, model)
+        encoder = self._encoder(model, model.gate_layers)
+        directions = torch.from_numpy(readout.directions).to(self._device)
+        pooled = dict(pool_passages(encoder, passages, lambda h: h.flatten(1) @ directions))
+        return [readout.votes(pooled[index]) for index in range(len(passages))]
+
+    def _encoder(self, model: SourceModel, layers: Sequence[int]) -> Encoder:
+        key = (model.name, tuple(layers))
+        if key not in self._encoders:
+            self._encoders[key] = Encoder(self._basis.model_ref(model), layers, self._device)
+        wanted = self._encoders[key]
+        if self._device.type == "cuda":
+            room = torch.cuda.get_device_properties(self._device).total_memory * _SHARE_FOR_WEIGHTS
+            if sum(encoder.weight_bytes for encoder in self._encoders.values()) > room:
+                for encoder in self._encoders.values():
+                    if encoder is not wanted:
+                        encoder.step_aside()
+        return wanted
