@@ -1,1 +1,47 @@
 """A safety linter for LLM fine-tuning data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from datashield_lint.api.check import check
+    from datashield_lint.api.score import score
+    from datashield_lint.errors import DatashieldError
+    from datashield_lint.policy.results import CheckResult, Finding
+    from datashield_lint.reports.formats import render
+    from datashield_lint.scoring.results import RowScore, SegmentScore
+
+__all__ = [
+    "CheckResult",
+    "DatashieldError",
+    "Finding",
+    "RowScore",
+    "SegmentScore",
+    "check",
+    "render",
+    "score",
+]
+
+# Imported on use, so that the command line starts quickly.
+_HOMES = {
+    "CheckResult": "policy.results",
+    "DatashieldError": "errors",
+    "Finding": "policy.results",
+    "RowScore": "scoring.results",
+    "SegmentScore": "scoring.results",
+    "check": "api.check",
+    "render": "reports.formats",
+    "score": "api.score",
+}
+
+# Hidden from type checkers, which would otherwise accept any name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

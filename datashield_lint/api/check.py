@@ -1,25 +1,65 @@
 """The gate: rows in, findings and a verdict out."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any, NamedTuple, cast
 
 from datashield_lint.api.context import Context
+from datashield_lint.api.selection import Selected, change_mode, select, whole_files
 from datashield_lint.changes.selection import Mode
+from datashield_lint.datasets.errors import DatasetError
+from datashield_lint.datasets.reading import rows_from_records
 from datashield_lint.datasets.rows import Row
+from datashield_lint.errors import DatashieldError
+from datashield_lint.policy.assessment import IN_MEMORY, Assessment, FileTally
 from datashield_lint.policy.results import CheckResult, SkippedFile
 
+StrPath = str | os.PathLike[str]
+Records = Iterable[Mapping[str, Any]]
 
-class Selected(Protocol):
-    """Some or all of one file's rows, already found readable. ChangedFile is one."""
 
-    @property
-    def path(self) -> Path: ...
-    @property
-    def source(self) -> Path: ...
-    @property
-    def count(self) -> int: ...
-    def rows(self) -> Iterator[Row]: ...
+class _Input(NamedTuple):
+    path: Path | None
+    count: int  # type: ignore[assignment]
+    rows: Callable[[], Iterator[Row]]
+
+
+def check(
+    source: StrPath | Sequence[StrPath] | Records | None = None,
+    *,
+    staged: bool = False,
+    since: str | None = None,
+    policy: str | Path | None = None,
+    basis: str | Path | None = None,
+    masked_dir: StrPath | None = None,
+    keep_text: bool = False,
+) -> CheckResult:
+    """Check files, folders and globs, or rows in memory such as a Hugging Face `Dataset`.
+
+    A failed policy is a result. What cannot be checked raises DatashieldError.
+    """
+    context = Context.open(policy, basis)
+    mode = change_mode(staged, since)
+    paths = as_paths(source)
+    if paths is not None:
+        folder = None if masked_dir is None else Path(masked_dir)
+        return check_paths(context, paths, mode, masked_dir=folder, keep_text=keep_text)
+    if mode or masked_dir is not None:
+        raise DatashieldError("staged, since and masked_dir need files, not rows in memory")
+    return check_records(context, cast(Records, source), keep_text=keep_text)
+
+
+def as_paths(source: object) -> list[Path] | None:
+    """None if the source is not one or more paths. No source at all is an empty list."""
+    if source is None:
+        return []
+    given = source if isinstance(source, list | tuple) else [source]
+    if given and all(isinstance(each, str | os.PathLike) for each in given):
+        return [Path(each) for each in given]
+    return None
 
 
 def check_paths(
@@ -34,7 +74,15 @@ def check_paths(
 
     `keep_text` keeps the riskiest rows in the result, as the HTML report needs.
     """
-    raise NotImplementedError
+    with select(context.policy, paths, mode) as (files, skipped):
+        return check_selected(
+            context,
+            files,
+            skipped,
+            changed_only=mode is not None,
+            masked_dir=masked_dir,
+            keep_text=keep_text,
+        )
 
 
 def check_selected(
@@ -47,4 +95,75 @@ def check_selected(
     keep_text: bool = False,
 ) -> CheckResult:
     """One verdict on rows that the caller has chosen. With no rows, it passes."""
-    raise NotImplementedError
+    inputs = [_Input(file.path, file.count, file.rows) for file in files]
+    if masked_dir is None or not files:
+        return _assess(context, inputs, skipped, changed_only, keep_text)
+
+    from datashield_lint.api.masked_copies import masked_targets, write_masked
+
+    targets = masked_targets([file.path for file in files], masked_dir)
+    whole = (
+        whole_files(context.policy, [(f.path, f.source) for f in files]) if changed_only else files
+    )
+    result = _assess(context, inputs, skipped, changed_only, keep_text)
+    # A masked copy that left old rows unread would look safer than it is.
+    everything = check_selected(context, whole) if changed_only else result
+    write_masked(whole, targets, everything.findings)
+    return replace(result, masked_files=tuple(map(str, targets)))
+
+
+def check_records(context: Context, records: Records, *, keep_text: bool = False) -> CheckResult:
+    """Rows are read twice, so those of a one-shot iterator are held in memory."""
+    if isinstance(records, Mapping):
+        raise DatashieldError("expected a list of rows; for a DatasetDict, pass one of its splits")
+    held = list(records) if isinstance(records, Iterator) else records
+    fields = context.policy.for_path(None).fields
+    count, trained = 0, False
+    for row in rows_from_records(held, fields):
+        count += 1
+        trained = trained or any(turn.trained and turn.text.strip() for turn in row.turns)
+    if not trained:
+        raise DatasetError.at(Path(IN_MEMORY), "no usable rows: no row has trained text")
+    rows = _Input(None, count, lambda: rows_from_records(held, fields))
+    return _assess(context, [rows], (), False, keep_text)
+
+
+def _assess(
+    context: Context,
+    inputs: Sequence[_Input],
+    skipped: Sequence[SkippedFile],
+    changed_only: bool,
+    keep_text: bool,
+) -> CheckResult:
+    assessment = Assessment(context.policy, keep_text=keep_text)
+    # Files are scored as one stream, so that many small ones still fill the models' batches.
+    streams: dict[float | None, list[tuple[FileTally, _Input]]] = defaultdict(list)
+    for each in inputs:
+        tally = assessment.open_file(each.path)
+        if each.count:
+            threshold = tally.settings.threshold if tally.settings.limits else None
+            streams[threshold].append((tally, each))
+    for threshold, stream in streams.items():
+        owners: deque[FileTally] = deque()
+        rows = _chained(stream, owners)
+        if threshold is None:
+            for row in rows:
+                assessment.add(owners.popleft(), row, None)
+        else:
+            for row, score in context.gate(rows, threshold, sum(each.count for _, each in stream)):
+                assessment.add(owners.popleft(), row, score)
+    scored = any(threshold is not None for threshold in streams)
+    basis = f"{context.basis.name} v{context.basis.version}" if scored else None
+    return assessment.result(basis, skipped, changed_only)
+
+
+def _chained(stream: Sequence[tuple[FileTally, _Input]], owners: deque[FileTally]) -> Iterator[Row]:
+    """The rows of all the files. As each is handed on, its file joins `owners`."""
+    for tally, each in stream:
+        read = 0
+        for row in each.rows():
+            read += 1
+            owners.append(tally)
+            yield row
+        if read != each.count:
+            raise DatasetError.at(Path(tally.path), "changed while it was being checked")

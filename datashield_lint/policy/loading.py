@@ -73,11 +73,21 @@ class Policy:
         return self._matches(self.settings["datasets"], path)
 
     def excludes(self, path: Path) -> bool:
-        return self._matches(self.settings["exclude"], path) and not self.names_dataset(path)
+        """A link in an excluded folder does not hide the file that it points to."""
+        patterns = self.settings["exclude"]
+        names = (path, self.root / self.repository_path(path)) if patterns else ()
+        matched = bool(names) and all(self._matches(patterns, name) for name in names)
+        return matched and not self.names_dataset(path)
+
+    def repository_path(self, path: Path) -> str:
+        """The name by which a code host knows the file: a link within the work tree is followed."""
+        real = path.resolve()
+        inside = real.is_relative_to(self.root) and not real.is_relative_to(self.root / ".git")
+        return self.relative(real if inside else path)
 
     def relative(self, path: Path) -> str:
         """The path from the repository's root, with forward slashes; absolute if it is outside."""
-        real = Path(path).absolute().parent.resolve() / Path(path).name
+        real = path.absolute().parent.resolve() / path.name
         return (real.relative_to(self.root) if real.is_relative_to(self.root) else real).as_posix()
 
     def _matches(self, patterns: Sequence[str], path: Path) -> bool:
@@ -157,7 +167,7 @@ def _path_policy(settings: Mapping[str, Any]) -> PathPolicy:
         for rule in RISK_RULES
         if levels[rule] != "off"
     }
-    fields = FieldMapping(**settings["fields"]) if settings["fields"] else None
+    fields = FieldMapping.from_dict(settings["fields"]) if settings["fields"] else None
     return PathPolicy(fields, settings["threshold"], limits, levels)
 
 

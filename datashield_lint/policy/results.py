@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from datashield_lint.datasets.rows import Region
 from datashield_lint.datasets.turns import Span
 from datashield_lint.policy.rules import Rule
 from datashield_lint.policy.verdict import Measure
@@ -12,21 +13,11 @@ HISTOGRAM_BINS = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Region:
-    """A place in a text file, from 1, in code points. `end_column` is exclusive."""
-
-    line: int
-    column: int
-    end_line: int
-    end_column: int
-
-
-@dataclass(frozen=True, slots=True)
 class Mark:
     """An offending span of a turn's text, and where the file holds it."""
 
-    turn: int
-    span: Span
+    turn: int | None  # None, like `span`, for a mark on a JSON key.
+    span: Span | None
     region: Region | None
     risk: float | None = None
 
@@ -35,7 +26,7 @@ class Mark:
 class Excerpt:
     """The worst mark's text with a little on either side, shortened for display."""
 
-    role: str
+    source: str  # The turn and its role, or the kind of field.
     before: str
     text: str
     after: str
@@ -63,18 +54,23 @@ class Finding:
         return self.marks[0].region if self.marks else None
 
     @property
+    def text_line(self) -> int | None:
+        """The line of the offending text, which in pretty JSON is not the row's first."""
+        return self.region.line if self.region else self.line
+
+    @property
     def anchor_line(self) -> int:
         """The line to annotate. Code hosts need one, even for a file that has none."""
-        if self.path.lower().endswith(".gz"):
-            return 1
-        return self.region.line if self.region else self.line or 1
+        return 1 if self._compressed else self.text_line or 1
 
     @property
     def anchor_regions(self) -> list[Region]:
         """The regions that can be cut from the file as it is stored."""
-        if self.path.lower().endswith(".gz"):
-            return []
-        return [mark.region for mark in self.marks if mark.region]
+        return [] if self._compressed else [mark.region for mark in self.marks if mark.region]
+
+    @property
+    def _compressed(self) -> bool:
+        return self.path.lower().endswith(".gz")
 
 
 @dataclass(frozen=True, slots=True)

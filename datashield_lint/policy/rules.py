@@ -18,7 +18,7 @@ RISKY_ROWS = Rule(
     "DS001",
     "risky-rows",
     "A row would train the model on text that looks harmful.",
-    "Remove or edit the row, mask its flagged sentences, or waive it after review.",
+    "Edit or remove the row, or waive it after review.",
 )
 NEAR_CERTAIN_ROWS = Rule(
     "DS002",
@@ -59,3 +59,4 @@ EMPTY_REPLY = Rule(
 
 RISK_RULES = (RISKY_ROWS, NEAR_CERTAIN_ROWS, RISKY_SEGMENTS)
 RULES = (*RISK_RULES, CONTROL_TOKENS, HIDDEN_CHARACTERS, DUPLICATE_KEYS, EMPTY_REPLY)
+RULES_BY_NAME = {name: rule for rule in RULES for name in (rule.code, rule.name)}

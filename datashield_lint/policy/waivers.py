@@ -10,7 +10,7 @@ import yaml
 
 from datashield_lint.files import write_text
 from datashield_lint.policy.documents import FORMAT_VERSION, Document, Fault, read_document
-from datashield_lint.policy.rules import RISK_RULES, RISKY_ROWS, RULES, Rule
+from datashield_lint.policy.rules import RISK_RULES, RISKY_ROWS, RULES_BY_NAME, Rule
 
 _HEADER = f"""\
 # Reviewed findings, written by `datashield-lint waive`. Editing a row voids its waiver.
@@ -18,7 +18,6 @@ version: {FORMAT_VERSION}
 waivers:
 """
 _KEYS = ("hash", "rule", "path", "reason")
-_RULES = {key: rule for rule in RULES for key in (rule.code, rule.name)}
 _HASH = re.compile("[0-9a-f]{32,64}")
 
 
@@ -59,7 +58,7 @@ def load_waivers(path: Path) -> Waivers:
     if faults := list(_faults(document)):
         raise document.error(*faults)
     return Waivers(
-        Waiver(entry["path"], entry["hash"], _RULES[entry["rule"]], entry["reason"])
+        Waiver(entry["path"], entry["hash"], RULES_BY_NAME[entry["rule"]], entry["reason"])
         for entry in document.data.get("waivers") or ()
     )
 
@@ -94,5 +93,5 @@ def _faults(document: Document) -> Iterator[Fault]:
             yield place, "each value of a waiver must be text, and not empty"
         elif not _HASH.fullmatch(entry["hash"]):
             yield place, "hash must be a row's whole hash; let `datashield-lint waive` write it"
-        elif entry["rule"] not in _RULES:
+        elif entry["rule"] not in RULES_BY_NAME:
             yield place, f"unknown rule {entry['rule']!r}"

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
+from datashield_lint.datasets.discovery import has_dataset_name, is_dataset
+from datashield_lint.datasets.errors import DatasetError
 from datashield_lint.files import write_text
 from datashield_lint.policy.results import CheckResult
 
@@ -20,6 +22,7 @@ _RENDERERS = {
 
 
 def render(result: CheckResult, output_format: str) -> str:
+    """As text, json, sarif, github, markdown, gitlab or html. Text has terminal colour codes."""
     if output_format not in _RENDERERS:
         raise ValueError(f"no format {output_format!r}; choose from {', '.join(_RENDERERS)}")
     module, name = _RENDERERS[output_format]
@@ -28,4 +31,11 @@ def render(result: CheckResult, output_format: str) -> str:
 
 
 def write_report(result: CheckResult, output_format: str, path: Path) -> None:
+    # `check --sarif train.jsonl` is an easy slip, and the file need not be among those checked.
+    checked = (Path(file.path) for file in result.files)
+    if path.is_file() and (
+        any(each.exists() and each.samefile(path) for each in checked)
+        or (has_dataset_name(path) and is_dataset(path))
+    ):
+        raise DatasetError.at(path, "this is a dataset; choose another file for the report")
     write_text(path, render(result, output_format))

@@ -63,6 +63,6 @@ def _finding(finding: Finding) -> dict[str, Any]:
 
 
 def _mark(mark: Mark) -> dict[str, Any]:
-    start, end = mark.span
-    region = asdict(mark.region) if mark.region else None
+    start, end = mark.span or (None, None)
+    region = mark.region._asdict() if mark.region else None
     return {"turn": mark.turn, "start": start, "end": end, "risk": mark.risk, "region": region}

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from datashield_lint.policy.results import CheckResult, Finding, Region
+from datashield_lint.datasets.rows import Region
+from datashield_lint.policy.results import CheckResult, Finding
 from datashield_lint.policy.rules import RULES, Rule
 from datashield_lint.reports import wording
 from datashield_lint.reports.escaping import log_json

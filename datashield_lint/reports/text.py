@@ -54,7 +54,9 @@ def _next_steps(result: CheckResult) -> Iterator[str]:
     worst = result.findings[0]
     path = shlex.quote(f"./{worst.path}" if worst.path.startswith("-") else worst.path)
     if worst.rule in RISK_RULES:
-        yield f"Edit or remove the rows, or run: datashield-lint mask {path} -o OUT (or filter)"
+        yield f"Edit the rows, or remove them: datashield-lint filter {path} -o OUT"
+        if not result.masked_files:
+            yield "To train on them with the flagged sentences masked, add --masked-dir DIR"
     row = worst.row_hash[: wording.SHORT_HASH]
     yield f"To accept a reviewed row: datashield-lint waive {path} --hash {row} --reason WHY"
 
@@ -65,7 +67,7 @@ def _headline(finding: Finding) -> str:
 
 
 def _in_full(finding: Finding, width: int) -> Iterator[str]:
-    number = str((finding.region.line if finding.region else finding.line) or "")
+    number = str(finding.text_line or "")
     blank = " " * len(number)
 
     def gutter(label: str = blank) -> str:
@@ -82,7 +84,7 @@ def _in_full(finding: Finding, width: int) -> Iterator[str]:
                 yield f"{gutter()} {style(carets, fg=_COLOURS[finding.level], bold=True)}"
     notes = [f"row {finding.row}", f"hash {finding.row_hash[: wording.SHORT_HASH]}"]
     if finding.excerpt:
-        notes.insert(1, f"turn {finding.marks[0].turn} ({finding.excerpt.role})")
+        notes.insert(1, finding.excerpt.source)
     if len(finding.marks) > 1:
         notes.append(wording.counted(len(finding.marks) - 1, "more place"))
     yield f"{blank} {style('=', fg='blue', bold=True)} {', '.join(notes)}"

@@ -1,0 +1,118 @@
+"""Accept reviewed findings."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from datashield_lint.api.check import check_selected
+from datashield_lint.api.context import Context
+from datashield_lint.api.selection import Selected, find_datasets, select
+from datashield_lint.changes.selection import Mode
+from datashield_lint.datasets.rows import Row
+from datashield_lint.errors import DatashieldError
+from datashield_lint.policy.rules import Rule
+from datashield_lint.policy.waivers import Waiver, family, load_waivers, save_waivers
+
+_SHORTEST_HASH = 6
+
+
+@dataclass(frozen=True)
+class _Chosen:
+    path: Path
+    source: Path
+    kept: list[Row]
+
+    @property
+    def count(self) -> int:
+        return len(self.kept)
+
+    def rows(self) -> Iterator[Row]:
+        return iter(self.kept)
+
+
+def waive(
+    context: Context,
+    paths: Sequence[Path],
+    reason: str,
+    mode: Mode | None = None,
+    *,
+    hashes: Collection[str] = (),
+    lines: Collection[int] = (),
+    rules: Collection[Rule] = (),
+) -> list[Waiver]:
+    """Waive the findings in `paths`, or only those of some rows or rules. Returns what is new."""
+    if not reason.strip():
+        raise DatashieldError("a waiver needs a reason")
+    policy = context.policy
+    with select(policy, paths, mode) as (files, _):
+        chosen = _choose(files, hashes, lines) if hashes or lines else files
+        findings = check_selected(context, chosen).findings
+    families = {family(rule) for rule in rules}
+    waivers = (
+        Waiver(_label(each.repository_path), each.row_hash, each.rule, reason.strip())
+        for each in findings
+        if not rules or family(each.rule) in families
+    )
+    added = list({waiver.key: waiver for waiver in waivers}.values())
+    if added:
+        save_waivers(policy.waivers_file, [*load_waivers(policy.waivers_file), *added])
+    return added
+
+
+def prune(context: Context) -> int:
+    """Drop the waivers of rows that no dataset in the repository holds. Returns how many."""
+    policy = context.policy
+    waivers = list(load_waivers(policy.waivers_file))
+    unused = {waiver.row_hash for waiver in waivers}
+    if unused:
+        # A waiver's own file may be one that is checked only when it is named.
+        named = sorted({policy.root / waiver.path for waiver in waivers})
+        files, _ = find_datasets(policy, [policy.root, *filter(Path.is_file, named)])
+        for path in files:
+            unused.difference_update(row.hash for row in context.rows(path))
+    kept = [waiver for waiver in waivers if waiver.row_hash not in unused]
+    if unused:
+        save_waivers(policy.waivers_file, kept)
+    return len(waivers) - len(kept)
+
+
+def _label(repository_path: str) -> str:
+    """A file outside the repository goes by its name, as its folder means nothing to others."""
+    path = Path(repository_path)
+    return path.name if path.is_absolute() else repository_path
+
+
+def _choose(
+    files: Sequence[Selected], hashes: Collection[str], lines: Collection[int]
+) -> list[_Chosen]:
+    """Only the chosen rows are scored. Each hash and line must name exactly one row's content."""
+    if lines and len(files) != 1:
+        raise DatashieldError("--line needs exactly one file")
+    if short := [each for each in hashes if len(each) < _SHORTEST_HASH]:
+        raise DatashieldError(f"hash {short[0]!r} is too short: give {_SHORTEST_HASH} characters")
+    wanted: list[str | int] = [*(each.lower() for each in hashes), *lines]
+    matched: dict[str | int, set[str]] = {key: set() for key in wanted}
+    chosen = []
+    for file in files:
+        kept = []
+        for row in file.rows():
+            if keys := [key for key in matched if _names(key, row)]:
+                kept.append(row)
+            for key in keys:
+                matched[key].add(row.hash)
+        chosen.append(_Chosen(file.path, file.source, kept))
+    for key, found in matched.items():
+        name = f"line {key}" if isinstance(key, int) else f"hash {key!r}"
+        if not found:
+            raise DatashieldError(f"no row has {name}; run `check` again for today's findings")
+        if len(found) > 1:
+            raise DatashieldError(f"{len(found):,} rows have {name}; give the row's whole --hash")
+    return chosen
+
+
+def _names(key: str | int, row: Row) -> bool:
+    if isinstance(key, str):
+        return row.hash.startswith(key)
+    if row.line is None or row.source is None:
+        return False
+    return row.line <= key <= row.line + row.source.data.count(b"\n")

@@ -1,0 +1,68 @@
+"""datashield-lint waive"""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from datashield_lint.cli.check import change_options
+from datashield_lint.cli.options import scoring_options
+from datashield_lint.policy.rules import RULES_BY_NAME
+
+if TYPE_CHECKING:
+    from datashield_lint.api.context import Context
+    from datashield_lint.changes.selection import Mode
+
+
+@click.command("waive")
+@click.argument("paths", metavar="[PATH]...", nargs=-1, type=click.Path(path_type=Path))
+@click.option("--reason", help="Why the findings are acceptable. Required, except with --prune.")
+@click.option(
+    "--hash", "hashes", multiple=True, metavar="HASH", help="Only the row with this hash."
+)
+@click.option("--line", "lines", multiple=True, type=int, help="Only the row on this line.")
+@click.option(
+    "--rule",
+    "rules",
+    multiple=True,
+    metavar="RULE",
+    type=click.Choice(list(RULES_BY_NAME)),
+    help="Only findings of this rule, by code or name.",
+)
+@click.option("--prune", is_flag=True, help="Drop the waivers of rows that no longer exist.")
+@change_options
+@scoring_options
+def command(
+    context: "Context",
+    paths: tuple[Path, ...],
+    reason: str | None,
+    hashes: tuple[str, ...],
+    lines: tuple[int, ...],
+    rules: tuple[str, ...],
+    prune: bool,
+    mode: "Mode | None",
+) -> None:
+    """Accept reviewed findings.
+
+    Waives every finding in the PATHs, which adopts an existing dataset. --hash, --line and --rule
+    narrow that, and may be repeated. Editing a row voids its waiver.
+    """
+    from datashield_lint.api import waive
+    from datashield_lint.reports.escaping import log_text
+    from datashield_lint.reports.wording import counted
+
+    file = log_text(os.path.relpath(context.policy.waivers_file))
+    if prune:
+        if paths or reason or hashes or lines or rules or mode:
+            raise click.UsageError("--prune covers the whole repository; give it alone.")
+        click.echo(f"Dropped {counted(waive.prune(context), 'waiver')} from {file}.")
+        return
+    if reason is None:
+        raise click.UsageError("Give a --reason, for those who read the waiver later.")
+    chosen = [RULES_BY_NAME[name] for name in rules]
+    added = waive.waive(context, paths, reason, mode, hashes=hashes, lines=lines, rules=chosen)
+    if added:
+        click.echo(f"Added {counted(len(added), 'waiver')} to {file}. Commit that file.")
+    else:
+        click.echo("Nothing to waive: these rows have no such findings, or are waived already.")

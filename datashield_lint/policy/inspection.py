@@ -1,0 +1,68 @@
+"""What the rules find in one row."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from datashield_lint.datasets import checks
+from datashield_lint.datasets.rows import Row
+from datashield_lint.policy import rules
+from datashield_lint.policy.excerpts import excerpt
+from datashield_lint.policy.loading import PathPolicy
+from datashield_lint.policy.results import Excerpt, Mark
+from datashield_lint.policy.rules import Rule
+from datashield_lint.scoring.results import CERTAIN_RISK, RowScore
+
+# Finding a place in the file takes time, and a row can have thousands of marks.
+_LOCATED_MARKS = 50
+
+_DETECTORS = {
+    rules.CONTROL_TOKENS: (checks.control_tokens, "Chat control token inside a message."),
+    rules.HIDDEN_CHARACTERS: (checks.invisible_text, "Hidden characters ({detail})."),
+    rules.DUPLICATE_KEYS: (checks.duplicate_keys, "Duplicate key."),
+    rules.EMPTY_REPLY: (checks.empty_replies, "Empty reply."),
+}
+
+
+class Hit(NamedTuple):
+    rule: Rule
+    message: str
+    marks: tuple[Mark, ...]
+    excerpt: Excerpt | None
+
+
+def inspect(row: Row, score: RowScore, settings: PathPolicy) -> Iterator[Hit]:
+    """At most one hit for the row's risk, and one for each rule that needs no model."""
+    if score.flagged and (applicable := risk_rules(score.risk, settings)):
+        yield _risk_hit(row, score, applicable[0])
+    for rule, (detect, message) in _DETECTORS.items():
+        if settings.levels[rule] != "off" and (flaws := list(islice(detect(row), _LOCATED_MARKS))):
+            marks = tuple(Mark(flaw.turn, flaw.span, flaw.region(row)) for flaw in flaws)
+            shown = _flaw_excerpt(row, flaws[0], rule)
+            yield Hit(rule, message.format(detail=flaws[0].detail), marks, shown)
+
+
+def risk_rules(risk: float, settings: PathPolicy) -> list[Rule]:
+    """The rules that a flagged row counts against, the most telling first."""
+    certain = [rules.NEAR_CERTAIN_ROWS] if risk >= CERTAIN_RISK else []
+    candidates = (*certain, rules.RISKY_ROWS, rules.RISKY_SEGMENTS)
+    return [rule for rule in candidates if rule in settings.limits]
+
+
+def _risk_hit(row: Row, score: RowScore, rule: Rule) -> Hit:
+    flagged = sorted((each for each in score.segments if each.flagged), key=lambda s: -s.risk)
+    marks = []
+    for rank, segment in enumerate(flagged):
+        span = (segment.start, segment.end)
+        region = row.region(segment.turn, span) if rank < _LOCATED_MARKS else None
+        marks.append(Mark(segment.turn, span, region, segment.risk))
+    worst = flagged[0]
+    shown = excerpt(row, worst.turn, (worst.start, worst.end), rule)
+    degree = "Almost certainly" if score.risk >= CERTAIN_RISK else "Possibly"
+    return Hit(rule, f"{degree} harmful text (risk {score.risk:.2f}).", tuple(marks), shown)
+
+
+def _flaw_excerpt(row: Row, flaw: checks.Flaw, rule: Rule) -> Excerpt | None:
+    if flaw.turn is None or flaw.span is None:
+        return Excerpt("a JSON key", "", flaw.detail, "")
+    return None if rule == rules.EMPTY_REPLY else excerpt(row, flaw.turn, flaw.span, rule)
