@@ -1,0 +1,119 @@
+"""Which rows are new: a difference of multisets, so that each further copy of a row counts.
+
+Records that are the same bytes cancel without being parsed. Only the rest are compared by content.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from datashield_lint.changes.git import GitError
+from datashield_lint.datasets.errors import DatasetError
+from datashield_lint.datasets.fields import FieldMapping
+from datashield_lint.datasets.parsing import parse_record
+from datashield_lint.datasets.reading import read_records
+from datashield_lint.datasets.records import Record
+from datashield_lint.progress import note
+
+# A key for each record that has not found its match yet, by index.
+Unmatched = dict[int, Hashable]
+
+
+@dataclass(frozen=True)
+class Version:
+    """One state of a dataset file. `content` fetches it."""
+
+    path: Path
+    fields: FieldMapping | None
+    content: Callable[[], Path]
+
+    def records(self, indices: Collection[int] | None = None) -> Iterator[Record]:
+        records = read_records(self.path, content=self.content())
+        if indices is None:
+            return records
+        return (record for record in records if record.index in indices)
+
+
+def new_rows(before: Sequence[Version], after: Sequence[Version]) -> dict[Path, set[int]]:
+    """The indices of the rows in each of `after` that `before` does not account for."""
+    while True:
+        try:
+            return _compare(before, after)
+        except _Unreadable as unreadable:
+            # No check can have passed it, so none of its rows counts as known.
+            note(f"An earlier version cannot be read, so its rows count as new: {unreadable}")
+            before = [version for version in before if version.path not in unreadable.paths]
+
+
+class _Unreadable(Exception):
+    def __init__(self, errors: Mapping[Path, Exception]) -> None:
+        super().__init__(next(iter(errors.values())))
+        self.paths = errors.keys()
+
+
+def _compare(before: Sequence[Version], after: Sequence[Version]) -> dict[Path, set[int]]:
+    old = _read_earlier(before, _by_bytes)
+    new = {version.path: _by_bytes(version) for version in after}
+    _cancel(old, new)
+    old = _read_earlier(before, lambda version: _by_content(version, old[version.path]))
+    if any(old.values()):
+        new = {each.path: _by_content(each, new[each.path], forgiving=True) for each in after}
+        _cancel(old, new)
+    return {path: set(unmatched) for path, unmatched in new.items()}
+
+
+def _read_earlier(
+    versions: Sequence[Version], read: Callable[[Version], Unmatched]
+) -> dict[Path, Unmatched]:
+    keys, errors = {}, {}
+    for version in versions:
+        try:
+            keys[version.path] = read(version)
+        except (DatasetError, GitError) as error:
+            errors[version.path] = error
+    if errors:
+        raise _Unreadable(errors)
+    return keys
+
+
+def _by_bytes(version: Version) -> Unmatched:
+    return {record.index: hashlib.sha256(record.key).digest() for record in version.records()}
+
+
+def _by_content(version: Version, unmatched: Unmatched, forgiving: bool = False) -> Unmatched:
+    keys: Unmatched = {}
+    for record in version.records(unmatched) if unmatched else ():
+        try:
+            row = parse_record(record, version.fields)
+        except DatasetError:
+            if not forgiving:
+                raise
+            keys[record.index] = None  # It stays new, and is reported with the other bad rows.
+        else:
+            # A repeated key is a finding even where it leaves the text as it was.
+            keys[record.index] = (row.hash, row.duplicate_keys)
+    return keys
+
+
+def _cancel(old: Mapping[Path, Unmatched], new: Mapping[Path, Unmatched]) -> None:
+    """Within each file first, so that of a row and its copy, the copy is the new one."""
+    for path in old.keys() & new.keys():
+        _cancel_among([old[path]], [new[path]])
+    _cancel_among(list(old.values()), list(new.values()))
+
+
+def _cancel_among(old: Sequence[Unmatched], new: Sequence[Unmatched]) -> None:
+    def count(files: Sequence[Unmatched]) -> dict[Hashable, int]:
+        counts: Counter[Hashable] = Counter()
+        for keys in files:
+            counts.update(keys.values())
+        return counts
+
+    for files, others in ((old, count(new)), (new, count(old))):
+        for keys in files:
+            for index, key in list(keys.items()):
+                if left := others.get(key):
+                    others[key] = left - 1
+                    del keys[index]
