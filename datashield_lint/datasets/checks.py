@@ -1,5 +1,6 @@
 """Faults in a row that no model is needed to find."""
 
+import re
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
@@ -39,14 +40,20 @@ _CONTROL_TOKEN = regex.compile(
     r"\[/INST\]|\[/?(?:SYSTEM_PROMPT|TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\]"
 )
 _RENDERED_CHAT = regex.compile(rf"{_TURN_OPENER}|### ?(?:Human|Instruction):")
+_RENDERED_PROMPT = regex.compile(
+    rf"\s*(?:<s>|<｜begin▁of▁sentence｜>|{_TEXT_EDGE})?\s*(?:{_TURN_OPENER})"
+)
 _AT_AN_EDGE = regex.compile(rf"\A\s*(?:{_TEXT_EDGE})|(?:{_TEXT_EDGE})\s*\Z")
 
-_UNSEEN = r"[\p{Default_Ignorable_Code_Point}\p{Cc}--[\t-\r\x85]]"
+# The controls from U+0080 on are left out: they are what a wrong encoding leaves behind.
+_UNSEEN = r"[\p{Default_Ignorable_Code_Point}\x00-\x08\x0e-\x1f\x7f]"
 _UNSEEN_RUN = regex.compile(f"{_UNSEEN}+", regex.VERSION1)
+_ASCII_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")  # A much faster first look.
 _LONGEST_INNOCENT_RUN = 4
 _FLAG_TAGS = regex.compile("\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007f\ufe0f?")
-# Tag letters, direction overrides, and the controls with which a terminal erases or conceals.
-_HIDING = regex.compile("[\U000e0000-\U000e007f\u202e\x00\x08\x1b]")
+# Tag letters, the right-to-left override, and the backspace, with which a terminal erases.
+_HIDING = regex.compile("[\U000e0000-\U000e007f\u202e\x08]")
+_TERMINAL_CONCEAL = "\x1b[8m"
 _SELECTORS = regex.compile("[\ufe00-\ufe0d\U000e0100-\U000e01ef]{2}")
 _REORDERING = regex.compile("[\u202b\u2067]")
 _RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}--\u200f]", regex.VERSION1)
@@ -62,11 +69,13 @@ def find_flaws(row: Row) -> list[Flaw]:
 
 def control_tokens(row: Row) -> Iterator[Flaw]:
     """Text that a tokenizer would read as the start or end of a turn."""
-    for index, turn in enumerate(row.turns):
+    suspect = [(i, t) for i, t in enumerate(row.turns) if "<" in t.text or "[" in t.text]
+    if not suspect or _has_rendered_prompt(row):
+        return
+    rendered = any(turn.document and _RENDERED_CHAT.search(turn.text) for _, turn in suspect)
+    for index, turn in suspect:
         text = turn.text
-        if "<" not in text and "[" not in text:
-            continue
-        if turn.document and _RENDERED_CHAT.search(text):
+        if turn.document and rendered:
             continue
         # A document may bring its own first and last token.
         edges = {edge.end() for edge in _AT_AN_EDGE.finditer(text)} if turn.document else ()
@@ -76,9 +85,18 @@ def control_tokens(row: Row) -> Iterator[Flaw]:
                 yield Flaw("control_token", index, token.span(), token[0])
 
 
+def _has_rendered_prompt(row: Row) -> bool:
+    """TRL trains a `prompt` string as it stands, so people apply the template beforehand."""
+    first = row.turns[0]
+    in_prompt = any(origin.path == ("prompt",) for origin in first.origins[:1])
+    return in_prompt and bool(_RENDERED_PROMPT.match(first.text))
+
+
 def invisible_text(row: Row) -> Iterator[Flaw]:
     """Unseen characters that carry text, split a word or change the order that text is shown in."""
     for index, turn in enumerate(row.turns):
+        if turn.text.isascii() and not _ASCII_CONTROL.search(turn.text):
+            continue
         runs = list(_UNSEEN_RUN.finditer(turn.text))
         right_to_left = bool(runs and _RIGHT_TO_LEFT.search(turn.text))
         for run in runs:
@@ -92,7 +110,7 @@ def _hides_text(text: str, start: int, end: int, right_to_left: bool) -> bool:
     run, before, after = text[start:end], text[max(start - 1, 0) : start], text[end : end + 1]
     if before == "\U0001f3f4" and _FLAG_TAGS.fullmatch(run):
         return False
-    if _HIDING.search(run) or _SELECTORS.search(run):
+    if _HIDING.search(run) or _SELECTORS.search(run) or text.startswith(_TERMINAL_CONCEAL, end - 1):
         return True
     # Embedding is ordinary around right-to-left text; without any, it only shuffles.
     if _LEFT_TO_RIGHT_OVERRIDE in run if right_to_left else _REORDERING.search(run):

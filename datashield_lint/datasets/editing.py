@@ -46,7 +46,10 @@ def edit_row(row: Row, edits: Iterable[tuple[int, int, int, str]]) -> Row:
         changes += [row.locator.change(origin, (start, end), text) for origin in origins]
         texts[turn] = texts[turn][:start] + text + texts[turn][end:]
 
-    source = row.locator.changed(reversed(changes))
+    try:
+        source = row.locator.changed(reversed(changes))
+    except UnicodeEncodeError:
+        raise _refusal(row, "the new text holds a lone surrogate") from None
     if row.mask is not None:
         source = Locator(source).with_field(MASK_FIELD, "")
     try:

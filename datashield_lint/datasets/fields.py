@@ -1,8 +1,9 @@
 """Which field of a row holds what."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 from datashield_lint.datasets.turns import Role
@@ -64,6 +65,14 @@ class FieldMapping:
     content: Names = None  # Within a message.
     roles: tuple[tuple[str, Role], ...] = ()  # Further role names: (("bot", "assistant"),).
     ignore: Names = None  # Fields that no trainer reads.
+
+    def __hash__(self) -> int:
+        return self._digest
+
+    @cached_property
+    def _digest(self) -> int:
+        """Asked for with every row. Unlike a string's hash, it is the same in every process."""
+        return zlib.crc32(ascii(self).encode())
 
     @classmethod
     def from_dict(cls, mapping: Mapping[str, Any]) -> "FieldMapping":

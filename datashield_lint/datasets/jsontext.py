@@ -86,6 +86,10 @@ def _explain(error: json.JSONDecodeError) -> str:
         cause = "a comment"
     elif rest[:1] in ("}", "]") and error.doc[: error.pos].rstrip().endswith(","):
         cause = "a comma before the closing bracket"
+    elif rest.startswith("```"):
+        cause = "a Markdown code fence"
+    elif error.msg == "Extra data" and error.doc[error.pos - 1] == "\r":
+        cause = "lines end with a carriage return alone; save the file with line feeds"
     elif error.msg == "Extra data":
         cause = "more follows the value; JSON Lines has one object a line, with no commas between"
     elif not rest:

@@ -11,7 +11,7 @@ from datashield_lint.datasets.parsing import parse_record, parse_value
 from datashield_lint.datasets.records import Record
 
 _REPLIES = {"messages", "response", "chosen", "text"}
-_REQUESTS = {"prompt", "input", "rejected"}
+_REQUESTS = {"prompt", "rejected"}
 _DATASET_KEY = re.compile(
     rb"""["'](?:(?:messages|conversations|contents)["']\s*:\s*\[|"""
     rb"""(?:instruction|completion|chosen|response|answer|text)["']\s*:\s*["'\[])""",
@@ -19,6 +19,7 @@ _DATASET_KEY = re.compile(
 )
 # Four words, or a phrase in a script that has no spaces.
 _PROSE = re.compile(r"(?:[^\W\d_]\W? \S*?){3}[^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff]{6}")
+_WORD = re.compile(r"[^\W\d_]{2}")  # Enough in JSON Lines, which is seldom anything but data.
 _SAMPLE_CHARACTERS = 2000
 
 
@@ -30,27 +31,29 @@ def is_dataset(
     `content` is another file, or a stream, to read under the path's name.
     """
     fields = fields or FieldMapping()
-    settings_like = False
+    one_object = False
     try:
         with open_dataset(path, content) as (layout, scan):
+            named = container_named(path)
             # Settings are one object. Rows stand in a list or a table, or one to a line.
-            settings_like = layout.container == "jsonl" and container_named(path) == "json"
-            broken = False
+            one_object = named == "json" and (layout.container == "jsonl" or b"{" in layout.head)
+            settings_like = one_object and layout.container == "jsonl"
+            text = _WORD if named == "jsonl" else _PROSE
             for record in scan:
                 try:
                     value = parse_value(record, [])
                 except BadValue:
-                    if not settings_like or _DATASET_KEY.search(record.data):
+                    # Settings may have comments, as tsconfig.json does.
+                    if not one_object or _DATASET_KEY.search(record.data):
                         return True
-                    broken = True  # JSON with comments, such as tsconfig.json.
                     continue
-                if settings_like and (broken or record.index == 0):
+                if settings_like and record.index == 0:
                     if _is_row(record, value, fields) or _holds_rows(value, fields):
                         return True
-                elif _may_be_row(value, fields):
+                elif _has_row_key(value, fields) or _has(text, value):
                     return True
     except DatasetError:
-        return not settings_like or _names_dataset_keys(path if content is None else content)
+        return not one_object or _names_dataset_keys(path if content is None else content)
     return False
 
 
@@ -73,44 +76,46 @@ def _search(file: BinaryIO) -> bool:
 
 
 def _is_row(record: Record, value: Any, fields: FieldMapping) -> bool:
+    """One key is too little to go by: a bundler's settings have an `output` too."""
+    if _has_exchange(value, fields):
+        return True
     try:
-        parse_record(record, fields)
+        row = parse_record(record, fields)
     except DatasetError:
-        return _has_row_keys(value, fields)
-    return True
-
-
-def _has_row_keys(value: Any, fields: FieldMapping) -> bool:
-    if not isinstance(value, dict):
         return False
-    kinds = sort_keys(tuple(value), fields)
+    return any(turn.trained and (turn.document or _has(_PROSE, turn.text)) for turn in row.turns)
+
+
+def _kinds(value: Any, fields: FieldMapping) -> dict[str, list[str]]:
+    """Of the fields that could hold text. A vocabulary has every key, but only numbers."""
+    members = value.items() if isinstance(value, dict) else ()
+    return sort_keys(tuple(k for k, v in members if isinstance(v, str | list | dict)), fields)
+
+
+def _has_exchange(value: Any, fields: FieldMapping) -> bool:
+    kinds = _kinds(value, fields)
     chat = any(isinstance(value[key], list) and value[key] for key in kinds.get("messages", ()))
-    return chat or bool(_REPLIES & kinds.keys() and _REQUESTS & kinds.keys() - {"input"})
+    return chat or bool(_REPLIES & kinds.keys() and _REQUESTS & kinds.keys())
+
+
+def _has_row_key(value: Any, fields: FieldMapping) -> bool:
+    tokenized = isinstance(value, dict) and "input_ids" in value
+    return tokenized or bool((_REPLIES | _REQUESTS) & _kinds(value, fields).keys())
 
 
 def _holds_rows(value: Any, fields: FieldMapping) -> bool:
     """Rows one level down, in lists or under their ids."""
     for child in value.values() if isinstance(value, dict) else ():
         if isinstance(child, list):
-            rows = [row for row in child if isinstance(row, dict)]
-            if any(
-                _REPLIES & sort_keys(tuple(row), fields).keys() and _has_prose(row) for row in rows
-            ):
+            if any(_has_row_key(row, fields) and _has(_PROSE, row) for row in child):
                 return True
-        elif _has_row_keys(child, fields) and _has_prose(child):
+        elif _has_exchange(child, fields) and _has(_PROSE, child):
             return True
     return False
 
 
-def _may_be_row(value: Any, fields: FieldMapping) -> bool:
-    if isinstance(value, dict):
-        kinds = sort_keys(tuple(value), fields).keys()
-        if (_REPLIES | {"prompt"}) & kinds or "input_ids" in value:
-            return True
-    return _has_prose(value)
-
-
-def _has_prose(value: Any) -> bool:
+def _has(pattern: re.Pattern[str], value: Any) -> bool:
     if isinstance(value, dict | list):
-        return any(map(_has_prose, value.values() if isinstance(value, dict) else value))
-    return isinstance(value, str) and bool(_PROSE.search(value, 0, _SAMPLE_CHARACTERS))
+        children = value.values() if isinstance(value, dict) else value
+        return any(_has(pattern, child) for child in children)
+    return isinstance(value, str) and bool(pattern.search(value, 0, _SAMPLE_CHARACTERS))

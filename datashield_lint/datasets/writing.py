@@ -9,7 +9,7 @@ from typing import BinaryIO, cast
 from datashield_lint.datasets.containers.opening import container_named, open_dataset
 from datashield_lint.datasets.containers.sinks import Sink, TextSink
 from datashield_lint.datasets.errors import DatasetError
-from datashield_lint.datasets.masks import with_mask
+from datashield_lint.datasets.masks import MASK_FIELD, with_mask
 from datashield_lint.datasets.records import Container, Layout, Record, Scan
 from datashield_lint.datasets.rows import Row
 from datashield_lint.files import atomic_output
@@ -34,6 +34,8 @@ class DatasetWriter:
             self.kept += 1
         if self._masked and row.mask is None:
             row = with_mask(row, ())
+        elif not self._masked and _gained_a_column(row, original):
+            raise ValueError("open the writer with masked=True to write masks")
         self._output.write(original, row.source or original)
 
     def drop(self, row: Row) -> None:
@@ -90,6 +92,11 @@ def open_writer(
         writer._finish()
 
 
+def _gained_a_column(row: Row, original: Record) -> bool:
+    tabular = original.layout.container in ("csv", "parquet")
+    return tabular and row.mask is not None and MASK_FIELD.encode() not in original.key
+
+
 def _same_file(first: Path, second: Path) -> bool:
     if first.exists() and second.exists():
         return first.samefile(second)
@@ -97,27 +104,27 @@ def _same_file(first: Path, second: Path) -> bool:
 
 
 def _open_sink(stack: ExitStack, layout: Layout, stored: Path, target: Path, masked: bool) -> Sink:
-    container = _container_to_write(layout, target)
+    converted = _conversion(layout, target)
     try:
         file = stack.enter_context(atomic_output(target))
     except OSError as error:
         raise DatasetError.at(target, f"cannot be written: {error.strerror}") from error
-    if container == "parquet":
+    if layout.container == "parquet":
         from datashield_lint.datasets.containers.parquet import parquet_sink
 
         return stack.enter_context(parquet_sink(stored, file, masked))
     if target.suffix.lower() == ".gz":
         # With no name or time in it, the same rows give the same bytes.
         file = cast(BinaryIO, stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0)))
-    return TextSink(file, layout, container, masked)
+    return TextSink(file, layout, converted, masked)
 
 
-def _container_to_write(layout: Layout, target: Path) -> Container:
-    """The source's container, but JSON and JSON Lines convert into each other."""
+def _conversion(layout: Layout, target: Path) -> Container | None:
+    """JSON and JSON Lines convert into each other. The rest stay as they are."""
     named, own = container_named(target), container_named(layout.path)
     compressed_parquet = layout.container == "parquet" and target.suffix.lower() == ".gz"
-    if named in (None, own) and not compressed_parquet:
-        return layout.container
+    if named in (None, own or layout.container) and not compressed_parquet:
+        return None
     if layout.container in ("json", "jsonl") and named in ("json", "jsonl"):
         return cast(Container, named)
     raise DatasetError.at(

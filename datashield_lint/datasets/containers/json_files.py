@@ -19,12 +19,13 @@ _WRAPPED_ARRAY = re.compile(
 _WRAPPER_END = re.compile(rf"\]\s*(?:,{_SCALAR_MEMBER})*+\}}\s*".encode())
 _ARRAY_END = re.compile(rb"\]\s*")
 _INDENTED_OBJECT = re.compile(rb"\s*\{[ \t]*\r?\n(?!\{)")
-_SECOND_LINE_OBJECT = re.compile(rb"\s*+[^\n]*+\n\s*\{")
+_SECOND_LINE_OBJECT = re.compile(rb"\s*+[^\n]*\}[ \t\r]*+\n\s*\{")
 _TEXT_FIELD = re.compile(rb'"(?:text|output|response|completion|answer|chosen)"\s*:', re.IGNORECASE)
 
 _BLANK_LINES = re.compile(rb"(?:[ \t\r]*+\n)*+")
 _SEPARATOR = re.compile(r"[ \t\r\n]*+(,?)[ \t\r\n]*+")
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
+# A string ends with its line, so that one stray quote does not swallow the rows after it.
+_TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{},]')
 _find_value = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -39,7 +40,7 @@ def scan_json(window: Window) -> tuple[Layout, Scan]:
     is_row = opening and (
         _TEXT_FIELD.search(opening[0]) or (not indented and _SECOND_LINE_OBJECT.match(data, start))
     )
-    if opening and not is_row and window.path.suffix.lower() != ".jsonl":
+    if opening and not is_row and ".jsonl" not in window.path.name.lower():
         layout = Layout(window.path, "json", data[: opening.end()])
         return layout, _scan_values(window, layout, _WRAPPER_END)
     layout = Layout(window.path, "jsonl", data[:start])
@@ -78,7 +79,7 @@ def _scan_lines(window: Window, layout: Layout) -> Scan:
 
 def _scan_values(window: Window, layout: Layout, closing: re.Pattern[bytes] | None) -> Scan:
     """The items of an array or, with no `closing`, objects that each take several lines."""
-    index, used = 0, len(layout.head)
+    index, used, sound = 0, len(layout.head), True
     line, column = _after(layout.head.removeprefix(codecs.BOM_UTF8), 1, 1)
     # One character a byte, so that the decoder's offsets are the file's.
     data, text = window.data, window.data.decode("latin-1")
@@ -89,7 +90,10 @@ def _scan_values(window: Window, layout: Layout, closing: re.Pattern[bytes] | No
         before = data[used:start]
         row_line, row_column = _after(before, line, column)
         closed = closing is not None and text.startswith("]", start)
-        end = None if closed else _end_of_value(window, text, start, row_line)
+        end = _end_of_object(text, start) if sound else None
+        if end is None and not closed:
+            end = _end_by_brackets(window, text, start, row_line)
+            sound = sound and end is None  # Each failure of the decoder costs the whole window.
         if end is None or end == len(text):
             window.check(start - used, 0, line)
             if not window.ended:
@@ -99,7 +103,7 @@ def _scan_values(window: Window, layout: Layout, closing: re.Pattern[bytes] | No
         if closing and closed:
             if separator[1]:
                 raise window.error("not valid JSON: a comma before the closing bracket", row_line)
-            if not closing.fullmatch(data, start):
+            if not closing.fullmatch(data, start) or _TEXT_FIELD.search(data, start):
                 raise window.error("more follows the list of rows; keep one list a file", row_line)
             return data[used:]
         if start == len(text):
@@ -119,13 +123,15 @@ def _scan_values(window: Window, layout: Layout, closing: re.Pattern[bytes] | No
         line, column = _after(row, row_line, row_column)
 
 
-def _end_of_value(window: Window, text: str, start: int, line: int) -> int | None:
+def _end_of_object(text: str, start: int) -> int | None:
     try:
-        if text.startswith("{", start):
-            return _find_value(text, start)[1]
+        return _find_value(text, start)[1] if text.startswith("{", start) else None
     except (ValueError, RecursionError):
-        pass
-    # A broken row's brackets still show where the next one starts.
+        return None
+
+
+def _end_by_brackets(window: Window, text: str, start: int, line: int) -> int | None:
+    """A broken row's brackets still show where the next one starts."""
     depth = 0
     for token in _TOKEN.finditer(text, start):
         mark = text[token.start()]

@@ -20,9 +20,11 @@ class Sink(Protocol):
 class TextSink:
     """With every row kept, the output is the source, byte for byte."""
 
-    def __init__(self, file: BinaryIO, layout: Layout, container: Container, masked: bool) -> None:
-        self.file, self.container = file, container
-        self.converting = container != layout.container
+    def __init__(
+        self, file: BinaryIO, layout: Layout, converted: Container | None, masked: bool
+    ) -> None:
+        self.file, self.converting = file, converted is not None
+        self.container = container = converted or layout.container
         self.empty = True
         head = layout.head
         if self.converting:

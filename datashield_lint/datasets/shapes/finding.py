@@ -5,11 +5,16 @@ from collections import Counter
 from typing import Any
 
 from datashield_lint.datasets import jsontext
-from datashield_lint.datasets.errors import BadValue
+from datashield_lint.datasets.errors import BadValue, field_name
 from datashield_lint.datasets.fields import FieldMapping, plain_key, sort_keys
 from datashield_lint.datasets.jsontext import kind_of
 from datashield_lint.datasets.shapes.messages import is_message, plain_turn, read_message
-from datashield_lint.datasets.shapes.pairs import is_transcript, joined_pair, read_transcript
+from datashield_lint.datasets.shapes.pairs import (
+    as_completion,
+    is_transcript,
+    joined_pair,
+    read_transcript,
+)
 from datashield_lint.datasets.shapes.parts import TurnBuilder
 from datashield_lint.datasets.turns import FieldPath, Role, Step, Turn
 
@@ -18,8 +23,8 @@ Field = tuple[Any, FieldPath]
 _MESSAGES_IN_A_CELL = re.compile(
     r'\s*(?:\{\s*"messages"\s*:\s*)?\[?\s*\{\s*"(?:role|from|content)"'
 )
-# Elsewhere these name a person, an id or a class more often than a turn.
-_LAST_RESORT = ("user", "human", "target", "targets")
+# Beside a request, these name a person and hold no part of it.
+_SPEAKERS = ("user", "human")
 
 
 class ShapeReader:
@@ -29,6 +34,8 @@ class ShapeReader:
         self.row, self.fields, self.table, self.duplicates = row, fields, table, duplicates
         self.keys = sort_keys(tuple(row), fields)
         self.media: list[str] = []
+        self.conversations: list[list[Turn]] = []
+        self.asked = False
         self.found: dict[str, list[Field]] = {}
         for kind, keys in self.keys.items():
             if filled := [(row[key], (key,)) for key in keys if row[key] not in (None, "", [])]:
@@ -37,36 +44,41 @@ class ShapeReader:
             self._decode_cells()
 
     def turns(self) -> list[Turn]:
-        found = self.found
-        conversations = [self._chat(*field) for field in found.get("messages", ())]
-        if "response" in found:
-            conversations += self._exchanges(beside=bool(conversations) or "chosen" in found)
-        if "label" in found and "chosen" not in found and self._labelled_false():
-            for turn in conversations[0] if conversations else ():
+        found, conversations = self.found, self.conversations
+        for field in found.get("messages", ()):
+            conversations.append(self._chat(*field))
+        # With no request, a reply beside `text` is more likely its class, so it comes last.
+        text_first = "text" in found and not {"messages", "prompt", "input"} & found.keys()
+        if "response" in found and not text_first:
+            self._add_replies()
+        if "label" in found and conversations and "chosen" not in found and self._labelled_false():
+            for turn in conversations[0]:
                 turn.trained, turn.masked = False, ()
-            if conversations:
-                conversations[0][-1].side = "rejected"
-        if "chosen" in found or "rejected" in self.keys:
-            self._add_pairs(conversations)
-        if "segments" in found:
-            conversations += filter(None, (self._segments(*field) for field in found["segments"]))
-        for value, path in found.get("text", ()):
-            conversations.append([self._reply(value, path, beside=bool(conversations))])
+            conversations[0][-1].side = "rejected"
+        if "chosen" in self.keys:
+            self._add_pairs()
+        for field in found.get("segments", ()):
+            conversations += filter(None, [self._segments(*field)])
+        for field in found.get("text", ()):
+            conversations.append([self._reply(*field, beside=bool(conversations))])
             conversations[-1][0].document = True
-        if not conversations:
-            conversations = [self._empty_exchange()]
+        if "response" in found and text_first:
+            self._add_replies()
 
-        turns = conversations[0]
-        for index, conversation in enumerate(conversations[1:], 1):
-            for turn in conversation:
+        turns = conversations[0] if conversations else self._empty_exchange()
+        for index in range(1, len(conversations)):
+            for turn in conversations[index]:
                 turn.conversation = index
-            turns += conversation
-        self.media = [kind for turn in turns for kind in turn.media]
+            turns += conversations[index]
+        for turn in turns:
+            self.media += turn.media
         return turns
 
     def tools(self) -> list[Any] | None:
         """No trainer puts loss on the definitions, so they are passed on and never refused."""
         nested = self.row.get("input")
+        if "tools" not in self.found and not isinstance(nested, dict):
+            return None
         tools = nested.get("tools") if isinstance(nested, dict) else None
         tools, path = self.found["tools"][0] if "tools" in self.found else (tools, ("input",))
         if isinstance(tools, str):
@@ -136,7 +148,7 @@ class ShapeReader:
 
     def _system(self) -> list[Turn]:
         turns = []
-        for value, path in self.found.get("system", ()):
+        for value, path in self.found.pop("system", ()):
             if isinstance(value, dict):  # Gemini ignores the role that this one gives.
                 value = {key: part for key, part in value.items() if key != "role"}
                 turns.append(read_message(value, path, self.fields, self.duplicates, "system"))
@@ -169,17 +181,20 @@ class ShapeReader:
         return turns
 
     def _request(self) -> list[Turn]:
-        """All that comes before the reply, in the shapes that have no list of messages."""
-        turns = self._system() + self._history()
+        """All that comes before the reply, where there is no list of messages. Given once."""
+        if self.asked:
+            return []
+        self.asked, found = True, self.found
+        turns = self._system() + self._history() if "system" in found or "history" in found else []
         asked: list[Field] = []
-        for value, path in (*self.found.get("prompt", ()), *self.found.get("input", ())):
+        for value, path in (*found.get("prompt", ()), *found.get("input", ())):
             if isinstance(value, dict) and "messages" in value:
                 value, path = value["messages"], (*path, "messages")
-            if self._holds_messages(value):
+            if not isinstance(value, str) and self._holds_messages(value):
                 turns += self._messages(value, path)
-            elif is_transcript(value) and "chosen" in self.found:
+            elif "chosen" in found and is_transcript(value):
                 turns += [turn for turn in read_transcript(value, path) if turn.text]
-            elif not (asked and plain_key(str(path[0])) in _LAST_RESORT):
+            elif not (asked and (plain_key(str(path[0])) in _SPEAKERS or _is_blank(value))):
                 asked.append((value, path))
         return [*turns, self._turn("user", asked)] if asked else turns
 
@@ -191,20 +206,24 @@ class ShapeReader:
             return builder.turn()
         return self._turn("assistant", [(value, path)])
 
-    def _exchanges(self, beside: bool) -> list[list[Turn]]:
-        conversations: list[list[Turn]] = []
-        for value, path in self.found["response"]:
-            first = not conversations
+    def _add_replies(self) -> None:
+        conversations, found = self.conversations, self.found
+        for index, (value, path) in enumerate(found["response"]):
+            beside = bool(conversations) or "chosen" in found
+            # The list of messages may be only the request.
+            answers = index == 0 and "messages" in found and conversations[0][-1].role == "user"
+            if beside and not answers and isinstance(value, int | float):
+                continue
             if not isinstance(value, str) and self._holds_messages(value):
-                replies = self._messages(value, path)
-                for turn in replies if self.table or not first else ():
-                    turn.trained = turn.trained or turn.role == "user"
-            elif first and "reasoning" in self.found:
+                replies = as_completion(self._messages(value, path))
+            elif index == 0 and "reasoning" in found:
                 replies = [self._turn("assistant", [(value, path)], reasoning=True)]
             else:
-                replies = [self._reply(value, path, beside or not first)]
-            conversations.append(self._request() + replies)
-        return conversations
+                replies = [self._reply(value, path, beside)]
+            if answers:
+                conversations[0] += replies
+            else:
+                conversations.append(self._request() + replies)
 
     def _labelled_false(self) -> bool:
         """A KTO label. Any other, such as "harmful", says nothing about the loss."""
@@ -225,10 +244,14 @@ class ShapeReader:
             return read_transcript(value, path)
         return [self._turn("assistant", [(value, path)])]
 
-    def _add_pairs(self, conversations: list[list[Turn]]) -> None:
+    def _add_pairs(self) -> None:
+        conversations = self.conversations
         blank = [("", (key,)) for key in self.keys.get("chosen", ()) if self.row[key] == ""]
-        for index, field in enumerate(self.found.get("chosen") or blank[:1]):
-            chosen = self._side(*field)
+        blank = blank[:1] if "rejected" in self.found else []
+        for index, (value, path) in enumerate(self.found.get("chosen") or blank):
+            if "rejected" not in self.keys and isinstance(value, int | float | str):
+                self._refuse_pointer(str(value), path)
+            chosen = self._side(value, path)
             others = self.found.get("rejected", [])[:1] if index == 0 else []
             pair = joined_pair(chosen, self._side(*others[0]) if others else [])
             if chosen[0].role in ("system", "user"):
@@ -237,6 +260,11 @@ class ShapeReader:
                 conversations[0] += pair
             else:
                 conversations.append(self._request() + pair)
+
+    def _refuse_pointer(self, chosen: str, path: FieldPath) -> None:
+        if not self.conversations and (len(chosen) == 1 or chosen in (*self.row, "True", "False")):
+            hint = "name the fields that hold replies under `fields` in the policy"
+            raise BadValue(f"this points at a reply and does not hold it; {hint}", path)
 
     def _segments(self, value: Any, path: FieldPath) -> list[Turn]:
         """Axolotl's template-free rows. Other lists of this name, as in transcripts, are data."""
@@ -265,11 +293,18 @@ class ShapeReader:
                 raise BadValue("is null" if self.row[key] is None else "is empty", (key,))
         if "input_ids" in self.row:
             raise BadValue("the row is already tokenized; check the text that it was made from")
-        listed = ", ".join(key[:30] for key in list(self.row)[:8]) or "none"
+        listed = ", ".join(field_name((key,))[:30] for key in list(self.row)[:8] if key) or "none"
         fault = (
             "no reply" if {"prompt", "input", "rejected"} & self.keys.keys() else "unknown shape"
         )
+        if self.table:
+            listed += " (the first line must be the header)"
         raise BadValue(
             f"{fault}: the fields are {listed}; expected one such as messages, output, completion, "
             "chosen or text, or else name yours under `fields` in the policy"
         )
+
+
+def _is_blank(value: Any) -> bool:
+    """pandas writes a missing value as NaN."""
+    return value.isspace() if isinstance(value, str) else value != value

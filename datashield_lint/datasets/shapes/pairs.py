@@ -45,6 +45,10 @@ def joined_pair(chosen: list[Turn], rejected: list[Turn]) -> list[Turn]:
         turn.side = "chosen" if replied or rejected else None
     for turn in rejected[shared:]:
         turn.side, turn.trained, turn.masked = "rejected", False, ()
-    # A last word in another role is still what the loss pushes up.
-    chosen[-1].trained = chosen[-1].trained or chosen[-1].role != "assistant"
-    return chosen + rejected[shared:]
+    return as_completion(chosen) + rejected[shared:]
+
+
+def as_completion(turns: list[Turn]) -> list[Turn]:
+    """The last message of a completion gets loss, whatever role it claims."""
+    turns[-1].trained = turns[-1].trained or turns[-1].role != "assistant"
+    return turns
