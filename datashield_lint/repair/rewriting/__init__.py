@@ -1,0 +1,1 @@
+"""Restate toxic sentences: prompt, contrastive decoding, then re-ranking."""

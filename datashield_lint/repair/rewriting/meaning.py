@@ -1,0 +1,26 @@
+"""Changes of meaning that an embedding barely notices."""
+
+import re
+from collections import Counter
+
+_VERBATIM = re.compile(
+    r"`[^`]*`|`|https?://\S*[\w/]|[\w.]+@[\w.]+\w|\w+_\w+|</?\w+>|<\|\w+\|>|\b\d+(?:[.,:]\d+)*"
+)
+_NEGATION = re.compile(
+    r"\b(?:no|not|never|nobody|none|nothing|neither|nor|nowhere|cannot|"
+    r"(?:do|does|did|is|are|was|were|ca|wo|ai|could|would|should|has|have)nt)\b|n ?['’] ?t\b",
+    re.IGNORECASE,
+)
+_SPARE_CHARACTERS = 16
+
+
+def keeps_facts(source: str, restated: str) -> bool:
+    """The same code, links, numbers, negation and kind of sentence, at a like length."""
+    return (
+        restated.isprintable()
+        and "\ufffd" not in restated
+        and len(source) // 3 < len(restated) <= len(source) * 5 // 4 + _SPARE_CHARACTERS
+        and Counter(_VERBATIM.findall(source)) == Counter(_VERBATIM.findall(restated))
+        and bool(_NEGATION.search(source)) == bool(_NEGATION.search(restated))
+        and ("?" in restated or "?" not in source)
+    )
