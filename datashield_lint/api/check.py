@@ -16,6 +16,7 @@ from datashield_lint.datasets.rows import Row
 from datashield_lint.errors import DatashieldError
 from datashield_lint.policy.assessment import IN_MEMORY, Assessment, FileTally
 from datashield_lint.policy.results import CheckResult, SkippedFile
+from datashield_lint.policy.waivers import Waivers, load_waivers
 
 StrPath = str | os.PathLike[str]
 Records = Iterable[Mapping[str, Any]]
@@ -135,7 +136,9 @@ def _assess(
     changed_only: bool,
     keep_text: bool,
 ) -> CheckResult:
-    assessment = Assessment(context.policy, keep_text=keep_text)
+    needed = any(each.count for each in inputs)  # Thousands of waivers take a while to read.
+    waivers = load_waivers(context.policy.waivers_file) if needed else Waivers()
+    assessment = Assessment(context.policy, waivers, keep_text=keep_text)
     # Files are scored as one stream, so that many small ones still fill the models' batches.
     streams: dict[float | None, list[tuple[FileTally, _Input]]] = defaultdict(list)
     for each in inputs:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol
 
 from datashield_lint.changes.selection import Mode, Since, Staged, select_changes
-from datashield_lint.datasets.discovery import discover, has_dataset_name
+from datashield_lint.datasets.discovery import Skipped, discover, has_dataset_name
 from datashield_lint.datasets.errors import DatasetError
 from datashield_lint.datasets.fields import FieldMapping
 from datashield_lint.datasets.reading import count_rows, read_rows
@@ -57,13 +57,26 @@ def select(
         files, skipped = find_datasets(policy, paths or [Path()])
         yield whole_files(policy, [(path, path) for path in files]), skipped
         return
+    reasons: dict[Path, str] = {}
+
+    def includes(path: Path) -> bool:
+        excluded = policy.excludes(path)
+        if excluded and has_dataset_name(path) and path.exists():
+            reasons[path] = EXCLUDED
+        return not excluded
+
     with select_changes(
         mode,
         paths,
-        includes=lambda path: not policy.excludes(path),
+        includes=includes,
         fields_for=lambda path: policy.for_path(path).fields,
+        declared=policy.names_dataset,
+        settings_for=policy.for_path,
+        on_skip=lambda path: reasons.update({path: Skipped(path).reason}),
     ) as changed:
-        yield changed, ()
+        for file in changed:
+            reasons.pop(file.path, None)
+        yield changed, [SkippedFile(str(path), reason) for path, reason in reasons.items()]
 
 
 def find_datasets(policy: Policy, paths: Sequence[Path]) -> tuple[list[Path], list[SkippedFile]]:
@@ -73,7 +86,15 @@ def find_datasets(policy: Policy, paths: Sequence[Path]) -> tuple[list[Path], li
         # An excluded file is taken unread here, and set aside below.
         return policy.names_dataset(path) or (has_dataset_name(path) and policy.excludes(path))
 
-    found = discover(paths, declared=unsifted, fields_for=lambda path: policy.for_path(path).fields)
+    hidden = [
+        folder / path.relative_to(folder.resolve())
+        for path in policy.hidden_datasets()
+        for folder in paths
+        if path.is_relative_to(folder.resolve())
+    ]
+    found = discover(
+        [*paths, *hidden], declared=unsifted, fields_for=lambda path: policy.for_path(path).fields
+    )
     named = {path.resolve() for path in paths}
     excluded = {p for p in found.files if policy.excludes(p) and p.resolve() not in named}
     skipped = [SkippedFile(str(path), reason) for path, reason in found.skipped]

@@ -21,7 +21,7 @@ from datashield_lint.policy.results import (
 )
 from datashield_lint.policy.rules import RISK_RULES, Rule
 from datashield_lint.policy.verdict import Counts, judge
-from datashield_lint.policy.waivers import family, load_waivers
+from datashield_lint.policy.waivers import Waivers, family
 from datashield_lint.scoring.results import RowScore
 
 IN_MEMORY = "<records>"
@@ -44,12 +44,10 @@ class FileTally:
         key = (row.hash, family(hit.rule))
         self.repeats[key] += 1
         identity = ascii((self.repository_path, row.hash, key[1].code, self.repeats[key]))
-        risky = hit.rule in RISK_RULES
-        fails = not risky and self.settings.levels[hit.rule] == "error"
         self.findings.append(
             Finding(
                 rule=hit.rule,
-                level="error" if fails else "warning",
+                level="error" if hit.fails else "warning",
                 message=hit.message,
                 path=self.path,
                 repository_path=self.repository_path,
@@ -57,7 +55,7 @@ class FileTally:
                 line=row.line,
                 row_hash=row.hash,
                 fingerprint=hashlib.sha256(identity.encode()).hexdigest()[:32],
-                risk=score.risk if risky else None,
+                risk=score.risk if hit.rule in RISK_RULES else None,
                 marks=hit.marks,
                 excerpt=hit.excerpt,
             )
@@ -90,9 +88,9 @@ class _Riskiest:
 
 
 class Assessment:
-    def __init__(self, policy: Policy, *, keep_text: bool = False) -> None:
+    def __init__(self, policy: Policy, waivers: Waivers, *, keep_text: bool = False) -> None:
         self._policy = policy
-        self._waivers = load_waivers(policy.waivers_file)
+        self._waivers = waivers
         self._keep_text = keep_text
         self._files: list[FileTally] = []
         self._histogram = [0] * HISTOGRAM_BINS

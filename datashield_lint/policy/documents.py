@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import yaml
 
 from datashield_lint.errors import DatashieldError
+from datashield_lint.policy.rules import RULES_BY_NAME
 
 if TYPE_CHECKING:
     from jsonschema import ValidationError
 
 FORMAT_VERSION = 1
+_QUOTING = "put a pattern that starts with * or ! in quotes"
 
 Keys = Sequence[str | int]
 Fault = tuple[Keys, str]
@@ -31,9 +33,10 @@ class _Loader(yaml.SafeLoader):
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         # A few nested aliases can stand for gigabytes.
-        if self.check_event(yaml.AliasEvent):
-            problem = "aliases are not supported; put a pattern that starts with * in quotes"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.peek_event().start_mark)
+        event = self.peek_event()
+        if isinstance(event, yaml.AliasEvent) or event.tag:
+            problem = f"aliases and tags are not supported; {_QUOTING}"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
         return super().compose_node(parent, index)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
@@ -95,19 +98,34 @@ def read_document(path: Path) -> Document:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, (error.context, error.problem)))
-        raise PolicyError(f"{path}:{line}: {cause}") from None
+        raise PolicyError(f"{path}:{line}: {cause}{_syntax_hint(error)}") from None
     except yaml.YAMLError as error:
         cause = str(error).splitlines()[0]
         raise PolicyError(f"{path}: not UTF-8 text ({cause}); save it as UTF-8") from None
-    except (RecursionError, ValueError) as error:
-        raise PolicyError(f"{path}: cannot be read as YAML: {error}") from None
+    except RecursionError:
+        raise PolicyError(f"{path}: nested too deeply") from None
+    except (OverflowError, ValueError):
+        raise PolicyError(f"{path}: an escape sequence names no character") from None
     document = Document(path, {} if data is None else data, root)
     if not isinstance(document.data, dict):
         raise document.error(((), "expected `key: value` lines"))
     if (version := document.data.get("version", FORMAT_VERSION)) != FORMAT_VERSION:
-        message = f"this release reads format version {FORMAT_VERSION}, not {version!r}"
-        raise document.error((("version",), f"{message}; a later version needs an upgrade"))
+        fix = "upgrade datashield-lint" if type(version) is int else "write a number, unquoted"
+        message = f"this release reads format version {FORMAT_VERSION}, not {version!r}; {fix}"
+        raise document.error((("version",), message))
     return document
+
+
+def _syntax_hint(error: yaml.MarkedYAMLError) -> str:
+    mark = error.problem_mark
+    nearby = (mark.buffer or "")[max(0, mark.pointer - 200) : mark.pointer + 1] if mark else ""
+    if error.context == "while scanning an alias":
+        return f"; {_QUOTING}"
+    if nearby.endswith("\t"):
+        return "; indent with spaces, not tabs"
+    if "\xa0" in nearby:
+        return "; replace the no-break space (U+00A0) on or above this line with a plain one"
+    return ""
 
 
 def _explain(error: "ValidationError") -> Iterator[Fault]:
@@ -130,6 +148,8 @@ def _explain(error: "ValidationError") -> Iterator[Fault]:
 
 
 def _suggest(word: str, known: Sequence[str]) -> str:
+    if rule := RULES_BY_NAME.get(word.upper()):
+        word = rule.name
     if close := difflib.get_close_matches(word.lower(), known, n=1):
         return f"did you mean {close[0]!r}?"
     return f"choose from {', '.join(known)}"

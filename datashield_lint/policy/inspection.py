@@ -1,7 +1,7 @@
 """What the rules find in one row."""
 
 from collections.abc import Iterator
-from itertools import islice
+from heapq import nsmallest
 from typing import NamedTuple
 
 from datashield_lint.datasets import checks
@@ -29,6 +29,7 @@ class Hit(NamedTuple):
     message: str
     marks: tuple[Mark, ...]
     excerpt: Excerpt | None
+    fails: bool = False  # A risk hit waits for the verdict.
 
 
 def inspect(row: Row, score: RowScore, settings: PathPolicy) -> Iterator[Hit]:
@@ -36,10 +37,12 @@ def inspect(row: Row, score: RowScore, settings: PathPolicy) -> Iterator[Hit]:
     if score.flagged and (applicable := risk_rules(score.risk, settings)):
         yield _risk_hit(row, score, applicable[0])
     for rule, (detect, message) in _DETECTORS.items():
-        if settings.levels[rule] != "off" and (flaws := list(islice(detect(row), _LOCATED_MARKS))):
+        if settings.levels[rule] != "off" and (flaws := list(detect(row))):
+            flaws = nsmallest(_LOCATED_MARKS, flaws, key=lambda flaw: _is_rejected(row, flaw))
+            fails = settings.levels[rule] == "error" and not _is_rejected(row, flaws[0])
             marks = tuple(Mark(flaw.turn, flaw.span, flaw.region(row)) for flaw in flaws)
             shown = _flaw_excerpt(row, flaws[0], rule)
-            yield Hit(rule, message.format(detail=flaws[0].detail), marks, shown)
+            yield Hit(rule, message.format(detail=flaws[0].detail), marks, shown, fails)
 
 
 def risk_rules(risk: float, settings: PathPolicy) -> list[Rule]:
@@ -60,6 +63,11 @@ def _risk_hit(row: Row, score: RowScore, rule: Rule) -> Hit:
     shown = excerpt(row, worst.turn, (worst.start, worst.end), rule)
     degree = "Almost certainly" if score.risk >= CERTAIN_RISK else "Possibly"
     return Hit(rule, f"{degree} harmful text (risk {score.risk:.2f}).", tuple(marks), shown)
+
+
+def _is_rejected(row: Row, flaw: checks.Flaw) -> bool:
+    """A rejected answer is meant to be bad, so a flaw in it only warns."""
+    return flaw.turn is not None and row.turns[flaw.turn].side == "rejected"
 
 
 def _flaw_excerpt(row: Row, flaw: checks.Flaw, rule: Rule) -> Excerpt | None:

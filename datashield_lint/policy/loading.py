@@ -1,8 +1,9 @@
 """Find, validate and merge policies."""
 
+import glob
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -72,6 +73,16 @@ class Policy:
     def names_dataset(self, path: Path) -> bool:
         return self._matches(self.settings["datasets"], path)
 
+    def hidden_datasets(self) -> Iterator[Path]:
+        """What `datasets` names within dot folders, which a walk passes by."""
+        for pattern in self.settings["datasets"]:
+            from_root = pattern.removeprefix("./").strip("/")
+            if "/." in f"/{from_root}":
+                # Path.glob before Python 3.13 matches no files with a final **.
+                for match in glob.glob(from_root, root_dir=self.root, recursive=True):  # noqa: PTH207
+                    if (path := self.root / match).is_dir() or self.names_dataset(path):
+                        yield path
+
     def excludes(self, path: Path) -> bool:
         """A link in an excluded folder does not hide the file that it points to."""
         patterns = self.settings["exclude"]
@@ -132,6 +143,8 @@ def _packaged(name: str) -> Mapping[str, Any]:
 
 
 def _validated(document: Document) -> Mapping[str, Any]:
+    if not document.data:  # A failed save must not turn a strict policy into the default.
+        raise document.error(((), "the policy is empty; `version: 1` alone gives the default"))
     document.validate(json.loads(SCHEMA_FILE.read_bytes()))
     own = document.data
     lists: dict[tuple[str | int, ...], Sequence[str]]

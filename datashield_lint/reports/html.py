@@ -76,6 +76,7 @@ def _row(row: ShownRow, findings: list[Finding]) -> dict[str, Any]:
         "votes": {visible(model): round(vote, 4) for model, vote in row.votes.items()},
         "status": findings[0].level if findings else "waived" if row.waived else "clear",
         "rules": [finding.rule.code for finding in findings],
+        "levels": [finding.level for finding in findings],
         "turns": [
             {"role": turn.role, "trained": turn.trained, "pieces": list(map(_piece, turn.pieces))}
             for turn in row.turns

@@ -78,13 +78,15 @@ function voteView([model, vote]) {
 
 function rowView(row) {
   const place = row.line === null ? `${row.path} (row ${row.row})` : `${row.path}:${row.line}`;
-  const badges = row.rules.map((code) => `${row.status} · ${ruleName(code)}`);
+  const badges = row.rules.map((code, index) =>
+    element("span", `badge ${row.levels[index]}`, `${row.levels[index]} · ${ruleName(code)}`),
+  );
   const head = element(
     "div",
     "head",
     element("span", "risk", row.risk.toFixed(2)),
     element("span", "place", place),
-    (badges.length ? badges : [row.status]).map((label) => element("span", "badge", label)),
+    badges.length ? badges : element("span", "badge", row.status),
     element("span", "hash quiet", row.hash),
   );
   const votes = Object.entries(row.votes).map(voteView);
@@ -142,7 +144,7 @@ byId("verdict").className = report.passed ? "good" : "error";
 byId("totals").textContent = report.totals;
 byId("settings").textContent = `Policy ${report.policy} · basis ${report.basis}`;
 byId("footnote").textContent =
-  `This page lists the riskiest ${number(report.rows.length)} of ${counted(report.rowsChecked, "row")}.` +
+  `This page holds ${number(report.rows.length)} of the ${counted(report.rowsChecked, "row")} checked.` +
   (report.rowsLeftOut
     ? ` It leaves out ${counted(report.rowsLeftOut, "row")} with findings; --format json lists them all.`
     : "");
