@@ -98,10 +98,14 @@ def main() -> None:
         array = chain([b"["], repeated(chats, b",", size), [b"]"])
         run(folder / "chats-one-line.json", array, ("rows", "records"))
         run(folder / "short-rows.jsonl", repeated(short, b"\n", size // 10))
+        tiny = [b'{"instruction": "What is the capital of France?", "output": "It is Paris."}']
+        run(folder / "tiny-rows.jsonl", repeated(tiny * 1000, b"\n", size // 10))
         run(folder / "content-parts.jsonl", repeated(parts, b"\n", size // 10))
 
         run(folder / "long-row.jsonl", chain([b'{"text": "'], filler(b"a", 200)))
-        run(folder / "long-row.json", chain([b'[{"text": ['], filler(b"[],", 200)))
+        run(folder / "long-row.json", chain([b'[{"text": ['], filler(b'"a",', 200)))
+        run(folder / "many-lists.json", chain([b'[{"text": ['], filler(b"[],", 200)))
+        run(folder / "many-lists.jsonl", chain([b'{"text": ['], filler(b"[],", 30)))
         run(folder / "open-quote.csv", chain([b'text\n"'], filler(b"a\n", 200)))
         run(folder / "deep.jsonl", chain([b'{"text": '], filler(b"[", 10)))
         run(folder / "blank-lines.jsonl", filler(b"\n", 200))

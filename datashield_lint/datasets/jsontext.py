@@ -1,12 +1,17 @@
 """Decode JSON without losing the values of repeated keys."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from datashield_lint.datasets import limits
 from datashield_lint.datasets.errors import BadValue
 from datashield_lint.datasets.turns import FieldPath, Step
+
+# A string ends with its line, so that one stray quote does not swallow the rows after it.
+STRING = r'"(?>[^"\\\n]++|\\.)*+"?'
+_STRING = re.compile(STRING)
 
 
 class _RepeatedKey(Exception):
@@ -50,6 +55,9 @@ _WITH_REPEATS = json.JSONDecoder(object_pairs_hook=_keep_repeats)
 def decode(text: str, path: FieldPath, duplicates: list[FieldPath]) -> Any:
     """A row, or the JSON in its string at `path`. Adds repeated keys to `duplicates`."""
     repeats = False
+    opened = _opening_brackets(text)
+    if opened > limits.CONTAINERS and _opening_brackets(_STRING.sub("", text)) > limits.CONTAINERS:
+        raise BadValue(limits.TOO_MANY, path)
     try:
         try:
             value = _USUAL.decode(text)
@@ -61,7 +69,7 @@ def decode(text: str, path: FieldPath, duplicates: list[FieldPath]) -> Any:
         raise BadValue(limits.TOO_DEEP, path) from None
     except ValueError:
         raise BadValue("a number has more digits than can be read", path) from None
-    if len(text) > 2 * limits.NESTING and text.count("[") + text.count("{") > limits.NESTING:
+    if opened > limits.NESTING:
         _check_depth(value, path)
     if repeats:
         duplicates.extend(_repeats(value, (*path, Step.INSIDE) if path else ()))
@@ -71,6 +79,10 @@ def decode(text: str, path: FieldPath, duplicates: list[FieldPath]) -> Any:
 def kind_of(value: Any) -> str:
     kinds = {dict: "an object", list: "a list", str: "a string", bool: "true or false"}
     return "null" if value is None else kinds.get(type(value), "a number")
+
+
+def _opening_brackets(text: str) -> int:
+    return text.count("[") + text.count("{")
 
 
 def _explain(error: json.JSONDecodeError) -> str:

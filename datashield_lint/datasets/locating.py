@@ -87,6 +87,11 @@ class _Value:
         nearest = bisect_right(decoded, offset) - 1
         return spelt[nearest] + offset - decoded[nearest]
 
+    def decoded_at(self, position: int) -> int:
+        decoded, spelt = self._landmarks
+        nearest = bisect_right(spelt, position) - 1
+        return decoded[nearest] + position - spelt[nearest]
+
     def in_record(self, position: int) -> int:
         return self.outer.in_record(self.outer.spelt_at(position)) if self.outer else position
 
@@ -182,11 +187,10 @@ class Locator:
         """New text may need quotes around a cell that had none."""
         cells = []
         for cell in self._root.children.values():
-            offsets = range(len(cell.decoded) + 1)
             inside = [
-                Change(*(bisect_right(offsets, at, key=cell.spelt_at) - 1 for at in c[:2]), c.text)
-                for c in changes
-                if cell.start <= c.start <= cell.end
+                Change(cell.decoded_at(start), cell.decoded_at(end), text)
+                for start, end, text in changes
+                if cell.start <= start <= cell.end
             ]
             if inside:
                 text = _spliced(cell.decoded, inside)
@@ -205,7 +209,8 @@ def _escaped(text: str, ascii_only: bool) -> str:
 
 
 def _spliced(text: str, changes: list[Change]) -> str:
-    parts, cursor = [], 0
+    parts: list[str] = []
+    cursor = 0
     for start, end, new in changes:
         parts += text[cursor:start], new
         cursor = end

@@ -212,6 +212,18 @@ def test_the_limit_on_nesting(name, save):
         assert limits.TOO_DEEP in str(refusal(nested(depth)))
 
 
+@pytest.mark.parametrize("name", ["a.jsonl", "a.json"])
+def test_the_limit_on_lists_and_objects(name, save, monkeypatch):
+    monkeypatch.setattr(limits, "CONTAINERS", 50)
+    assert count_rows(save([{"text": "[]" * 60}], name)) == 1
+    assert limits.TOO_MANY in str(refusal(save([{"text": "a", "more": [[]] * 60}], name)))
+
+
+def test_a_long_row_between_short_ones(save):
+    rows = [{"text": "a"}, {"text": '"]}' * limits.MIB, "more": [{}]}, {"text": "b"}]
+    assert texts(save(rows, "a.json")) == [[row["text"]] for row in rows]
+
+
 def test_the_limit_on_blank_space(save):
     assert limits.GAP_TOO_LONG in str(refusal(save("\n" * 3 * limits.MIB + ROW)))
 

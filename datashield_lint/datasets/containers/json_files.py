@@ -6,26 +6,27 @@ import re
 
 from datashield_lint.datasets import limits
 from datashield_lint.datasets.containers.window import Window
+from datashield_lint.datasets.jsontext import STRING
 from datashield_lint.datasets.records import Layout, Record, Scan
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_SCALAR_MEMBER = rf"\s*{_STRING}\s*:\s*(?:{_STRING}|[\w.+-]++)\s*"
+# Possessively repeated groups are atomic: before Python 3.11.5, plain ones match too much.
+_SCALAR_MEMBER = rf"\s*{STRING}\s*:\s*(?:{STRING}|[\w.+-]++)\s*"
 _ARRAY = re.compile(rb"\s*\[")
 # An object that only wraps the rows, with a name or a version beside them.
 _WRAPPED_ARRAY = re.compile(
-    rf'\s*\{{(?:{_SCALAR_MEMBER},)*+\s*"(?:data|rows|records|examples|instances|items|train)"'
+    rf'\s*\{{(?>{_SCALAR_MEMBER},)*+\s*"(?:data|rows|records|examples|instances|items|train)"'
     r"\s*:\s*\[(?=\s*\{)".encode()
 )
-_WRAPPER_END = re.compile(rf"\]\s*(?:,{_SCALAR_MEMBER})*+\}}\s*".encode())
+_WRAPPER_END = re.compile(rf"\]\s*(?>,{_SCALAR_MEMBER})*+\}}\s*".encode())
 _ARRAY_END = re.compile(rb"\]\s*")
 _INDENTED_OBJECT = re.compile(rb"\s*\{[ \t]*\r?\n(?!\{)")
 _SECOND_LINE_OBJECT = re.compile(rb"\s*+[^\n]*\}[ \t\r]*+\n\s*\{")
 _TEXT_FIELD = re.compile(rb'"(?:text|output|response|completion|answer|chosen)"\s*:', re.IGNORECASE)
 
-_BLANK_LINES = re.compile(rb"(?:[ \t\r]*+\n)*+")
+_BLANK_LINES = re.compile(rb"(?>[ \t\r]*+\n)*+")
 _SEPARATOR = re.compile(r"[ \t\r\n]*+(,?)[ \t\r\n]*+")
-# A string ends with its line, so that one stray quote does not swallow the rows after it.
-_TOKEN = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|[\[\]{},]')
+_SCALAR = re.compile(rf'(?>[^"\[\]{{}},]++|{STRING})*+')
+_TO_NEXT_BRACKET = re.compile(rf'(?>[^"\[\]{{}}]++|{STRING})*+.')
 _find_value = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -90,10 +91,12 @@ def _scan_values(window: Window, layout: Layout, closing: re.Pattern[bytes] | No
         before = data[used:start]
         row_line, row_column = _after(before, line, column)
         closed = closing is not None and text.startswith("]", start)
-        end = _end_of_object(text, start) if sound else None
+        # The decoder is fastest, but builds all that it reads and is slow to fail.
+        short = len(text) <= 2 * limits.MIB
+        end = _end_of_object(text, start) if sound and short else None
         if end is None and not closed:
             end = _end_by_brackets(window, text, start, row_line)
-            sound = sound and end is None  # Each failure of the decoder costs the whole window.
+            sound = sound and (end is None or not short)
         if end is None or end == len(text):
             window.check(start - used, 0, line)
             if not window.ended:
@@ -132,19 +135,17 @@ def _end_of_object(text: str, start: int) -> int | None:
 
 def _end_by_brackets(window: Window, text: str, start: int, line: int) -> int | None:
     """A broken row's brackets still show where the next one starts."""
-    depth = 0
-    for token in _TOKEN.finditer(text, start):
-        mark = text[token.start()]
-        if mark in "[{":
-            depth += 1
-            if depth > limits.NESTING:
-                raise window.error(limits.TOO_DEEP, line)
-        elif mark != '"' and depth == 0:
-            return token.start()
-        elif mark in "]}":
-            depth -= 1
-            if depth == 0:
-                return token.end()
+    if not text.startswith(("{", "["), start):
+        return _SCALAR.match(text, start).end()  # type: ignore[union-attr]
+    depth = opened = 0
+    while stretch := _TO_NEXT_BRACKET.match(text, start):
+        start = stretch.end()
+        opens = text[start - 1] in "[{"
+        depth, opened = depth + (1 if opens else -1), opened + opens
+        if depth == 0:
+            return start
+        if depth > limits.NESTING or opened > limits.CONTAINERS:
+            raise window.error(limits.TOO_DEEP if depth > limits.NESTING else limits.TOO_MANY, line)
     return None
 
 

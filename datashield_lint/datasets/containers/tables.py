@@ -15,14 +15,15 @@ from datashield_lint.datasets.turns import FieldPath, Span
 QUOTES = re.compile('""?')
 
 _DELIMITERS = ",;\t|"
-_QUOTED = re.compile(r'"((?:[^"]++|"")*+)"')
-_PREAMBLE = re.compile(rb'(?:"?sep=(?P<delimiter>[,;\t|])"?(?=[\r\n]))?(?:[ \t,;|]*+[\r\n])*+')
+# Possessively repeated groups are atomic: before Python 3.11.5, plain ones match too much.
+_QUOTED = re.compile(r'"((?>[^"]++|"")*+)"')
+_PREAMBLE = re.compile(rb'(?:"?sep=(?P<delimiter>[,;\t|])"?(?=[\r\n]))?(?>[ \t,;|]*+[\r\n])*+')
 _OPEN_QUOTE = "a quote that opens in this row is never closed"
 
 
 def _cell(delimiter: str) -> str:
     """As in pandas, a quote is special only at the start of a cell."""
-    return rf'(?:"(?:[^"]++|"")*+"|(?!"))[^{re.escape(delimiter)}\r\n]*+'
+    return rf'(?:"(?>[^"]++|"")*+"|(?!"))[^{re.escape(delimiter)}\r\n]*+'
 
 
 @cache
@@ -34,8 +35,8 @@ def _cell_pattern(delimiter: str) -> re.Pattern[str]:
 def _row_pattern(delimiter: str) -> re.Pattern[bytes]:
     """Blank rows, then a row. The row is left unmatched if a quote is still open."""
     mark, cell = re.escape(delimiter), _cell(delimiter)
-    blank = rf'(?:(?:[ \t{mark}]|""(?=[{mark}\r\n]))*+[\r\n])*+'
-    return re.compile(rf"{blank}(?:({cell}(?:{mark}{cell})*+)(?=[\r\n]|\Z))?".encode())
+    blank = rf'(?>(?>[ \t{mark}]|""(?=[{mark}\r\n]))*+[\r\n])*+'
+    return re.compile(rf"{blank}(?:({cell}(?>{mark}{cell})*+)(?=[\r\n]|\Z))?".encode())
 
 
 def cell_spans(text: str, delimiter: str) -> list[Span]:

@@ -107,9 +107,9 @@ def _apply_details(turn: Turn, details: list[tuple[Any, FieldPath]]) -> None:
     length = max((piece.end for piece in turn.all_pieces if piece.kind == "text"), default=0)
     kept = []
     for entries, path in details:
-        for entry in entries if isinstance(entries, list) else [None]:
-            get = entry.get if isinstance(entry, dict) else {}.get
-            start, end = get("begin_offset"), get("end_offset")
+        for given in entries if isinstance(entries, list) else [None]:
+            entry = given if isinstance(given, dict) else {}
+            start, end = entry.get("begin_offset"), entry.get("end_offset")
             if type(start) is not int or type(end) is not int or not 0 <= start <= end:
                 raise BadValue("expected a list of begin_offset, end_offset and train", path)
             if read_flag(entry, [k for k in entry if plain_key(k) in FLAGS], path) is not False:
