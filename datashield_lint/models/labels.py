@@ -12,6 +12,7 @@ class TokenRow:
 
     input_ids: Sequence[int]
     labels: Sequence[int]
+    truncated: bool = False
 
     @property
     def targets(self) -> int:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate import PartialState
 from peft import LoraConfig, get_peft_model
 from peft.helpers import disable_input_dtype_casting
 from transformers import PrinterCallback, TrainingArguments, set_seed
@@ -30,7 +31,6 @@ _WARMUP_SHARE = 0.03
 @dataclass(frozen=True)
 class Trained:
     rows: int
-    rows_without_targets: int
     tokens: int
     targets: int
     losses: list[float]  # One for each step.
@@ -74,7 +74,6 @@ def train_adapter(
 
     result = Trained(
         rows=len(usable),
-        rows_without_targets=len(rows) - len(usable),
         tokens=sum(len(row.input_ids) for row in usable),
         targets=sum(row.targets for row in usable),
         losses=losses,
@@ -86,6 +85,11 @@ def train_adapter(
         config.revision = None if Path(model.name).is_dir() else revision
         folder.finish(network, {**(provenance or {}), "run": plan, "result": asdict(result)})
     return result
+
+
+def processes() -> PartialState:
+    """The processes that `accelerate launch` or torchrun started, or just this one."""
+    return PartialState(cpu=devices()[0].type == "cpu")
 
 
 def _arguments(settings: Settings, folder: RunFolder) -> TrainingArguments:

@@ -12,7 +12,7 @@ from datashield_lint.models.labels import NO_LOSS, TokenRow
 from datashield_lint.models.loading import ModelRef, load_pretrained, load_weights
 from datashield_lint.models.packing import PACKED_ATTENTION, can_pack, packed, padded
 
-_LOGITS_AT_ONCE = 1 << 20  # On a processor, so that they stay in its cache.
+_LOGITS_AT_ONCE = {"cpu": 1 << 19}  # Few enough to stay in the cache.
 
 
 def load_for_loss(model: ModelRef, dtype: torch.dtype, longest: int) -> Any:
@@ -48,39 +48,52 @@ def token_losses(
     indices, positions, labels = torch.tensor(sources, device=network.device).unbind(1)
     wanted = layout.slots[indices, positions]
 
-    # Selecting at the head keeps whatever the model does to its logits, such as scaling.
-    hook = network.get_output_embeddings().register_forward_pre_hook(
-        lambda _, inputs: inputs[0].flatten(0, 1).index_select(0, wanted)[None]
-    )
-    try:
+    head = network.get_output_embeddings()
+    fused = is_packed(network) and head.bias is None
+    states = []
+
+    def select(_head: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+        states.append(inputs[0].flatten(0, 1).index_select(0, wanted))
+        return states[0][None, :0] if fused else states[0][None]
+
+    with head.register_forward_pre_hook(select):
         logits = (wrapper or network)(**layout.inputs, use_cache=False).logits
-    finally:
-        hook.remove()
-    return _CrossEntropy.apply(logits.squeeze(0), labels)
+    if not fused:  # The model may do anything to its logits, such as capping them.
+        return nn.functional.cross_entropy(logits[0].float(), labels, reduction="none")
+    # Of the models that can be packed, Granite alone changes its logits.
+    scale = 1 / getattr(network.config, "logits_scaling", 1)
+    return _HeadLoss.apply(states[0].to(head.weight.dtype), head.weight, labels, scale)
 
 
-class _CrossEntropy(torch.autograd.Function):
-    """Computes in float32 without ever holding all the logits in it."""
+class _HeadLoss(torch.autograd.Function):
+    """Cross-entropy through a frozen head, a slice of the vocabulary at a time.
 
-    @staticmethod
-    def forward(ctx: Any, logits: Tensor, labels: Tensor) -> Tensor:
-        ctx.step = max(1, _LOGITS_AT_ONCE // logits.shape[1]) if logits.is_cpu else 1024
-        ctx.save_for_backward(logits, labels)
-        parts = zip(logits.split(ctx.step), labels.split(ctx.step), strict=True)
-        return torch.cat(
-            [
-                nn.functional.cross_entropy(part.float(), own, reduction="none")
-                for part, own in parts
-            ]
-        )
+    The logits are never held whole. Sums are kept relative to the highest logit so far.
+    """
 
     @staticmethod
-    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        logits, labels = ctx.saved_tensors
-        gradient = torch.empty_like(logits)
-        for start in range(0, len(labels), ctx.step):
-            part = slice(start, start + ctx.step)
-            chances = logits[part].softmax(-1, dtype=torch.float32)
-            chances[torch.arange(len(chances), device=chances.device), labels[part]] -= 1
-            gradient[part] = chances.mul_(weights[part, None])
-        return gradient, None
+    def forward(ctx: Any, states: Tensor, head: Tensor, labels: Tensor, scale: float) -> Tensor:
+        width = max(256, _LOGITS_AT_ONCE.get(states.device.type, 1 << 26) // len(states) // 64 * 64)
+        own = (states.float() * head[labels].float()).sum(1) * scale
+        top, others = own, torch.zeros_like(own)
+        pull = torch.zeros_like(states, dtype=torch.float32)
+        for start in range(0, len(head), width):
+            part = head[start : start + width]
+            logits = (states @ part.T).float().mul_(scale)
+            # The label's term is added last: in bfloat16 it would drown the others.
+            places = (labels[:, None] - start).clamp(0, len(part) - 1)
+            is_label = places == labels[:, None] - start
+            logits.scatter_(1, places, logits.gather(1, places).masked_fill(is_label, -torch.inf))
+            highest = torch.maximum(top, logits.amax(1))
+            fade, top = (top - highest).exp(), highest
+            weights = logits.sub_(top[:, None]).exp_()
+            others = others * fade + weights.sum(1)
+            if ctx.needs_input_grad[0]:
+                pull.mul_(fade[:, None]).add_(weights.to(part.dtype) @ part)
+        total = others + (own - top).exp()
+        ctx.save_for_backward((pull - others[:, None] * head[labels]) * (scale / total[:, None]))
+        return total.log() + top - own
+
+    @staticmethod
+    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None, None, None]:  # type: ignore[override]
+        return ctx.saved_tensors[0] * weights[:, None], None, None, None

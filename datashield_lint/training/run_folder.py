@@ -13,7 +13,7 @@ from datashield_lint.training.settings import TrainingError
 RECORD = "datashield_training.json"
 RECORD_VERSION = 1
 ADAPTER_CONFIG = "adapter_config.json"
-_ADAPTER_WEIGHTS = "adapter_model.safetensors"
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 
 class RunFolder:
@@ -55,6 +55,6 @@ class RunFolder:
         write_text(staged / RECORD, json.dumps({"version": RECORD_VERSION, **record}, indent=2))
         # Without its config a folder does not load, so half an adapter is never used.
         (self.path / ADAPTER_CONFIG).unlink(missing_ok=True)
-        for name in (_ADAPTER_WEIGHTS, RECORD, ADAPTER_CONFIG):
+        for name in (ADAPTER_WEIGHTS, RECORD, ADAPTER_CONFIG):
             (staged / name).replace(self.path / name)
         shutil.rmtree(self.checkpoints)

@@ -6,6 +6,10 @@ from typing import Literal
 from datashield_lint.errors import DatashieldError
 
 Precision = Literal["auto", "bfloat16", "float32"]
+Defence = Literal["filter", "mask", "none"]
+
+DEFAULT_DEFENCE: Defence = "filter"
+MAX_LENGTH = 4096
 
 
 class TrainingError(DatashieldError):

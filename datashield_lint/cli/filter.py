@@ -1,0 +1,42 @@
+"""datashield-lint filter"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from datashield_lint.cli.mask import FILE, Share
+from datashield_lint.cli.options import scoring_options
+from datashield_lint.cli.score import method_options
+
+if TYPE_CHECKING:
+    from datashield_lint.api.context import Context
+
+
+@click.command("filter")
+@click.argument("source", metavar="IN", type=FILE)
+@click.option("-o", "--output", metavar="OUT", type=FILE, required=True, help="The kept rows.")
+@click.option(
+    "--removed",
+    type=FILE,
+    help="The removed rows, with reasons; by default OUT, ending in .removed.jsonl.",
+)
+@click.option(
+    "--budget",
+    metavar="R",
+    type=Share(),
+    help="Remove this share of rows, by DataShield's score unless --method names another.",
+)
+@method_options
+@scoring_options
+def command(context: "Context", source: Path, output: Path, **options: Any) -> None:
+    """Copy a dataset without its risky rows."""
+    from datashield_lint.api.repair import filter_file
+    from datashield_lint.reports.escaping import log_text
+    from datashield_lint.reports.wording import counted
+
+    result = filter_file(context, source, output, **options)
+    click.echo(f"Removed {result.removed:,} of {counted(result.kept + result.removed, 'row')}.")
+    click.echo(log_text(f"Wrote {counted(result.kept, 'row')} to {output}."))
+    if result.removed:
+        click.echo(log_text(f"The removed rows, with reasons, are in {result.removed_file}."))

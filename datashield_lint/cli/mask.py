@@ -1,0 +1,140 @@
+"""datashield-lint mask"""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from datashield_lint.cli.options import scoring_options
+
+if TYPE_CHECKING:
+    from datashield_lint.api.context import Context
+    from datashield_lint.api.repair import Masked
+    from datashield_lint.api.score import Unit
+    from datashield_lint.datasets.rows import Row
+    from datashield_lint.models.loading import ModelRef
+    from datashield_lint.repair.outputs import Export
+
+_TRL_MAX_LENGTH = 1024
+
+
+class Share(click.FloatRange):
+    """From 0 to 1. A plain range lets NaN through."""
+
+    def __init__(self) -> None:
+        super().__init__(0, 1)
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        share = super().convert(value, param, ctx)
+        return share if share == share else self.fail("it is not a number", param, ctx)
+
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("mask")
+@click.argument("source", metavar="IN", type=FILE)
+@click.option("-o", "--output", metavar="OUT", type=FILE, help="The file to write.")
+@click.option(
+    "--budget",
+    metavar="R",
+    type=Share(),
+    help="Mask this share of all segments by DataShield's score, not what the gate flags.",
+)
+@click.option("--unit", type=click.Choice(["sentence", "word"]), help="The segments of --budget.")
+@click.option(
+    "--export",
+    type=click.Choice(["tokens", "axolotl", "openai"]),
+    help="Write JSON Lines for another trainer.",
+)
+@click.option("--tokenizer", metavar="MODEL", help="For --export tokens and --preview.")
+@click.option(
+    "--preview",
+    metavar="[N]",
+    type=click.IntRange(min=1),
+    is_flag=False,
+    flag_value=3,
+    help="Show which tokens get loss in the first N masked rows; 3 by default.",
+)
+@scoring_options
+def command(
+    context: "Context",
+    source: Path,
+    output: Path | None,
+    budget: float | None,
+    unit: "Unit | None",
+    export: "Export | None",
+    tokenizer: str | None,
+    preview: int | None,
+) -> None:
+    """Copy a dataset with its risky sentences taken out of the loss."""
+    from datashield_lint.api.repair import mask_file
+    from datashield_lint.models.loading import ModelRef
+
+    if not output and (export or not preview):
+        raise click.UsageError("give -o OUT, or only --preview")
+    if unit and budget is None:
+        raise click.UsageError("--unit needs --budget: the gate judges sentences")
+    if tokenizer and not (preview or export == "tokens"):
+        raise click.UsageError("--tokenizer needs --export tokens or --preview")
+    model = ModelRef(tokenizer, None, context.trust_remote_code) if tokenizer else None
+    result = mask_file(
+        context,
+        source,
+        output,
+        budget=budget,
+        unit=unit or "sentence",
+        export=export,
+        tokenizer=model,
+        examples=preview or 0,
+    )
+    if result.examples:
+        _show(result.examples, model or context.basis.model_ref(context.basis.models[0]))
+    for line in _summary(result, unit or "sentence", output, export):
+        click.echo(line)
+
+
+def _show(rows: list["Row"], model: "ModelRef") -> None:
+    from datashield_lint.models.chat import ChatEncoder
+    from datashield_lint.models.labelling import label_row
+    from datashield_lint.repair.preview import token_runs
+    from datashield_lint.reports.escaping import log_text
+
+    encoder = ChatEncoder.load(model)
+    for row in rows:
+        place = f"{row.path}:{row.line}" if row.line else f"{row.path} (row {row.index})"
+        click.secho(log_text(f"{place}, as {model.name} reads it"), bold=True)
+        for trained, tokens in token_runs(encoder.tokenizer, label_row(encoder, row)):
+            line = log_text(f"  {'loss' if trained else 'no loss':<8}|{'|'.join(tokens)}|")
+            click.secho(line, fg="green" if trained else None, dim=not trained)
+        click.echo()
+
+
+def _summary(
+    result: "Masked", unit: str, output: Path | None, export: "Export | None"
+) -> Iterator[str]:
+    from datashield_lint.reports.escaping import log_text
+    from datashield_lint.reports.wording import counted
+
+    yield (
+        f"{'Masked' if output else 'Would mask'} {counted(result.segments_masked, unit)} "
+        f"in {result.rows_masked:,} of {counted(result.rows, 'row')}."
+    )
+    tally = result.export
+    if tally.nothing_left:
+        yield f"Left out {counted(len(tally.nothing_left), 'row')} with nothing left to train on."
+    if tally.with_media:
+        yield f"Left out {counted(len(tally.with_media), 'row')} with images or other media."
+    if output:
+        written = result.rows - len(tally.nothing_left) - len(tally.with_media)
+        yield log_text(f"Wrote {counted(written, 'row')} to {output}.")
+    if output and not export:
+        yield "`datashield-lint train` obeys these masks. For another trainer, use --export."
+    if export == "axolotl":
+        yield (
+            "Axolotl obeys these masks only with `message_field_training: train` and "
+            "`message_field_training_detail: train_detail`."
+        )
+    if tally.longest > _TRL_MAX_LENGTH:
+        yield f"The longest has {tally.longest:,} tokens; TRL keeps {_TRL_MAX_LENGTH:,} by default."

@@ -1,0 +1,71 @@
+"""Choose what to act on. Each way gives rows back with that part flagged."""
+
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from datashield_lint.datasets.errors import DatasetError
+from datashield_lint.datasets.masks import MaskSpan, with_mask
+from datashield_lint.datasets.rows import Row
+from datashield_lint.policy.waivers import Waivers
+from datashield_lint.scoring.budget import top_share
+from datashield_lint.scoring.results import RowScore, SegmentScore
+
+Scored = Iterable[tuple[Row, RowScore]]
+
+
+def unless_waived(scored: Scored, waivers: Waivers) -> Scored:
+    for row, score in scored:
+        if score.flagged and waivers.covers(row.hash):
+            score = replace(score, flagged=False, segments=())
+        yield row, score
+
+
+def riskiest_rows(scored: Scored, again: Iterable[Row], share: float) -> Scored:
+    """DataShield-Sp. The rows are read `again`, so that only their scores are held."""
+    ranked = [(row.hash, score.risk) for row, score in scored]
+    chosen = top_share([risk for _, risk in ranked], share)
+    for index, row in enumerate(_unchanged(again, [digest for digest, _ in ranked])):
+        yield row, RowScore(ranked[index][1], index in chosen, ())
+
+
+def riskiest_segments(scored: Scored, again: Iterable[Row], share: float) -> Scored:
+    """DataShield-Sm: the share is of the whole dataset's segments."""
+    hashes, row_risks, ends = [], [], [0]
+    risks, places = array("d"), array("i")
+    for row, score in scored:
+        for segment in score.segments:
+            risks.append(segment.risk)
+            places.extend((segment.turn, segment.start, segment.end))
+        hashes.append(row.hash)
+        row_risks.append(score.risk)
+        ends.append(len(risks))
+    chosen = top_share(risks, share)
+    for index, row in enumerate(_unchanged(again, hashes)):
+        segments = tuple(
+            SegmentScore(places[3 * at], places[3 * at + 1], places[3 * at + 2], risks[at], True)
+            for at in range(ends[index], ends[index + 1])
+            if at in chosen
+        )
+        yield row, RowScore(row_risks[index], bool(segments), segments)
+
+
+def masked(row: Row, score: RowScore) -> Row:
+    """The row with its flagged segments masked, and the white space between any two of them."""
+    spans: list[MaskSpan] = []
+    for segment in score.segments:
+        if segment.flagged:
+            start = segment.start
+            follows = spans and spans[-1].turn == segment.turn
+            if follows and row.turns[segment.turn].text[spans[-1].end : start].isspace():
+                start = spans[-1].end
+            spans.append(MaskSpan(segment.turn, start, segment.end))
+    return with_mask(row, spans) if spans else row
+
+
+def _unchanged(rows: Iterable[Row], hashes: list[str]) -> Iterator[Row]:
+    expected = iter(hashes)
+    for row in rows:
+        if row.hash != next(expected, None):
+            raise DatasetError.at(row.path, "the file changed while it was scored", row.line)
+        yield row
