@@ -3,7 +3,7 @@
 import argparse
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from datashield_lint.changes.listing import Mode, Since, Staged
 CONFIG_FILE = ".pre-commit-config.yaml"
 HOOK_ID = "datashield-lint"
 SYSTEM_HOOK_ID = "datashield-lint-system"
+HOOK_FILES = r"(?i)\.(jsonl?|ndjson|[ct]sv|parquet|arrow)(\.(gz|zstd?|bz2|xz|lz4|zip))?$"
 
 _RUNNER = re.compile(r"(-m)?(pre[-_]commit|prek)\b")
 _RUNNER_COMMANDS = {"run", "try-repo", "hook-impl"}
@@ -59,47 +60,75 @@ def _runner(identity: str, words: Sequence[str]) -> Runner:
     parser.add_argument("--files", "--directory", "-d", nargs="*", action="extend", default=[])
     start = next((at for at, word in enumerate(words) if word in _RUNNER_COMMANDS), 0)
     options, _ = parser.parse_known_args(words[start:])
-    return Runner(identity, options.all_files, options.files, options.config)
+    # A push with no range is a repository's first, and covers every file.
+    first_push = "PRE_COMMIT_REMOTE_NAME" in os.environ
+    return Runner(identity, options.all_files or first_push, options.files, options.config)
 
 
-def hook_mode(runner: Runner | None) -> Mode | None:
+def hook_mode(repository: Repository, runner: Runner | None, passed: Sequence[Path]) -> Mode | None:
     """None stands for every row of the files."""
     if from_ref := os.environ.get("PRE_COMMIT_FROM_REF"):
         return Since(from_ref, os.environ.get("PRE_COMMIT_TO_REF"))
-    if runner:
-        return None if runner.all_files or runner.files else Staged()
-    return Staged() if "GIT_INDEX_FILE" in os.environ else None  # Git sets it during a commit.
+    if runner and (runner.all_files or runner.files):
+        return None
+    if "GIT_INDEX_FILE" in os.environ:  # Git sets it for the hooks of a commit.
+        return Staged()
+    if runner is None:
+        return None
+    # An option that we do not know may have chosen files that are not staged.
+    staged = repository.fields("diff", "--cached", "--name-only", "--no-relative")
+    expected = set(passed) <= set(map(repository.shown, staged)) or repository.merge_heads()
+    return Staged() if expected else None
 
 
-def whole_files(repository: Repository, runner: Runner) -> list[Path]:
-    """The files of an --all-files or --files run, before the configuration filters them."""
-    if not runner.files:
+def requested_files(repository: Repository, runner: Runner) -> list[Path]:
+    """The files of --all-files or --files, before the configuration filters them."""
+    if runner.all_files and not runner.files:
         return [repository.shown(name) for name in repository.fields("ls-files", "--deduplicate")]
     # Relative names were typed in a folder that pre-commit has left; the shell still names it.
     typed_in = Path(os.environ.get("PWD", "."))
     return [Path(os.path.relpath(typed_in / name)) for name in runner.files]
 
 
-def configured_filter(runner: Runner, passed: Sequence[Path]) -> Callable[[Path], bool] | None:
-    """Whether pre-commit gives our hook a path, if its configuration says so beyond doubt."""
+@dataclass(frozen=True)
+class FileFilter:
+    """Pairs of `files` and `exclude` patterns. A path must get through them all."""
+
+    patterns: tuple[tuple[str, str], ...]
+
+    @classmethod
+    def of(cls, *entries: Mapping[str, Any]) -> "FileFilter":
+        return cls(tuple((each.get("files", ""), each.get("exclude", "^$")) for each in entries))
+
+    def admits(self, path: Path) -> bool:
+        name = path.as_posix()
+        return not name.startswith("../") and all(
+            re.search(files, name) and not re.search(exclude, name)
+            for files, exclude in self.patterns
+        )
+
+
+def configured_filter(runner: Runner, passed: Sequence[Path]) -> FileFilter | None:
+    """Which paths pre-commit gives our hook, if its configuration says so beyond doubt."""
     try:
         config = yaml.safe_load(Path(runner.config).read_bytes())
-        hooks = [hook for repo in config["repos"] for hook in repo["hooks"] if _is_ours(hook)]
-        hooks = [hook for hook in hooks if all(_admits(hook, path) for path in passed)]
-        if not hooks or not all(_admits(config, path) for path in passed):
-            return None
+        hooks = [
+            hook
+            for hook in our_hooks(config)
+            if all(map(FileFilter.of(config, hook).admits, passed))
+        ]
     except (OSError, yaml.YAMLError, LookupError, TypeError, re.error):
         return None
-    if any(hook.keys() & {"types", "types_or", "exclude_types"} for hook in hooks):
+    by_type = ("types", "types_or", "exclude_types")
+    if not hooks or any(hook.get(key) for hook in hooks for key in by_type):
         return None
-    return lambda path: all(_admits(each, path) for each in (config, *hooks))
+    return FileFilter.of(config, *hooks)
 
 
-def _is_ours(hook: Mapping[str, Any]) -> bool:
-    return hook["id"] in (HOOK_ID, SYSTEM_HOOK_ID) or bool(_OUR_ENTRY.search(hook.get("entry", "")))
-
-
-def _admits(filters: Mapping[str, Any], path: Path) -> bool:
-    name = path.as_posix()
-    included = re.search(filters.get("files", ""), name)
-    return bool(included) and not re.search(filters.get("exclude", "^$"), name)
+def our_hooks(config: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return [
+        hook
+        for repo in config["repos"]
+        for hook in repo["hooks"]
+        if hook["id"] in (HOOK_ID, SYSTEM_HOOK_ID) or _OUR_ENTRY.search(hook.get("entry", ""))
+    ]

@@ -1,0 +1,22 @@
+- id: datashield-lint
+  name: datashield-lint
+  description: Check new and changed fine-tuning rows for harmful content.
+  entry: datashield-lint hook
+  language: python
+  # pre-commit has no file type for JSON Lines or Parquet.
+  files: (?i)\.(jsonl?|ndjson|[ct]sv|parquet|arrow)(\.(gz|zstd?|bz2|xz|lz4|zip))?$
+  types: [] # The default would leave out links.
+  require_serial: true
+  stages: [pre-commit, pre-merge-commit, pre-push, manual]
+  minimum_pre_commit_version: 3.2.0
+
+- id: datashield-lint-system
+  name: datashield-lint
+  description: The same check, with the datashield-lint that is already on PATH.
+  entry: datashield-lint hook
+  language: system
+  files: (?i)\.(jsonl?|ndjson|[ct]sv|parquet|arrow)(\.(gz|zstd?|bz2|xz|lz4|zip))?$
+  types: []
+  require_serial: true
+  stages: [pre-commit, pre-merge-commit, pre-push, manual]
+  minimum_pre_commit_version: 3.2.0

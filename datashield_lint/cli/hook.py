@@ -1,0 +1,48 @@
+"""datashield-lint hook, which pre-commit calls."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from datashield_lint.cli.check import change_options, report, report_options
+from datashield_lint.cli.options import scoring_options
+
+if TYPE_CHECKING:
+    from datashield_lint.api.context import Context
+    from datashield_lint.changes.selection import Mode
+
+
+class _HookCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # pre-commit puts no `--` before the file names, and a name may start with a dash.
+        marked = [
+            f"./{each}" if each[:1] == "-" and os.path.lexists(each) else each for each in args
+        ]
+        return super().parse_args(ctx, marked)
+
+
+@click.command("hook", cls=_HookCommand)
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(path_type=Path))
+@change_options
+@report_options
+@scoring_options
+def command(
+    context: "Context",
+    files: tuple[Path, ...],
+    mode: "Mode | None",
+    output_format: str,
+    sarif: Path | None,
+    html: Path | None,
+    masked_dir: Path | None,
+) -> None:
+    """Run `check` for pre-commit: on new rows in a commit or push, else on every row."""
+    from datashield_lint.api.hook import check_batch
+
+    options = repr({**click.get_current_context().params, "files": None})
+    result = check_batch(
+        context, files, mode, options=options, masked_dir=masked_dir, keep_text=html is not None
+    )
+    if result is not None:
+        report(result, output_format, sarif, html)
