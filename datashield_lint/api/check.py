@@ -29,7 +29,7 @@ class _Input(NamedTuple):
 
 
 def check(
-    source: StrPath | Sequence[StrPath] | Records | None = None,
+    source: StrPath | Iterable[StrPath] | Records | None = None,
     *,
     staged: bool = False,
     since: str | None = None,
@@ -44,20 +44,21 @@ def check(
     """
     context = Context.open(policy, basis)
     mode = change_mode(staged, since)
-    paths = as_paths(source)
+    held = list(source) if isinstance(source, Iterator) else source  # Rows are read twice.
+    paths = _as_paths(held)
     if paths is not None:
         folder = None if masked_dir is None else Path(masked_dir)
         return check_paths(context, paths, mode, masked_dir=folder, keep_text=keep_text)
     if mode or masked_dir is not None:
         raise DatashieldError("staged, since and masked_dir need files, not rows in memory")
-    return check_records(context, cast(Records, source), keep_text=keep_text)
+    return _check_records(context, cast(Records, held), keep_text)
 
 
-def as_paths(source: object) -> list[Path] | None:
+def _as_paths(source: Any) -> list[Path] | None:
     """None if the source is not one or more paths. No source at all is an empty list."""
     if source is None:
         return []
-    given = source if isinstance(source, list | tuple) else [source]
+    given = source if isinstance(source, list | tuple | set) else [source]
     if given and all(isinstance(each, str | os.PathLike) for each in given):
         return [Path(each) for each in given]
     return None
@@ -113,19 +114,17 @@ def check_selected(
     return replace(result, masked_files=tuple(map(str, targets)))
 
 
-def check_records(context: Context, records: Records, *, keep_text: bool = False) -> CheckResult:
-    """Rows are read twice, so those of a one-shot iterator are held in memory."""
+def _check_records(context: Context, records: Records, keep_text: bool) -> CheckResult:
     if isinstance(records, Mapping):
         raise DatashieldError("expected a list of rows; for a DatasetDict, pass one of its splits")
-    held = list(records) if isinstance(records, Iterator) else records
     fields = context.policy.for_path(None).fields
     count, trained = 0, False
-    for row in rows_from_records(held, fields):
+    for row in rows_from_records(records, fields):
         count += 1
         trained = trained or any(turn.trained and turn.text.strip() for turn in row.turns)
     if not trained:
         raise DatasetError.at(Path(IN_MEMORY), "no usable rows: no row has trained text")
-    rows = _Input(None, count, lambda: rows_from_records(held, fields))
+    rows = _Input(None, count, lambda: rows_from_records(records, fields))
     return _assess(context, [rows], (), False, keep_text)
 
 

@@ -67,8 +67,8 @@ def report(
         if path:
             write_report(result, kind, path)
     encoding = sys.stdout.encoding or "utf-8"
-    text = render(result, output_format).encode(encoding, "backslashreplace").decode(encoding)
-    click.echo(text, nl=False, color=False if os.environ.get("NO_COLOR") else None)
+    text = render(result, output_format, colour=not os.environ.get("NO_COLOR"))
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding), nl=False)
     if not result.passed:
         raise click.exceptions.Exit(POLICY_FAILED)
 

@@ -1,6 +1,7 @@
 """YAML files that people edit: every fault is reported with its line."""
 
 import difflib
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -116,9 +117,14 @@ def read_document(path: Path) -> Document:
     return document
 
 
+def quoted(text: str) -> str:
+    """Any text as a YAML string on one line."""
+    return yaml.dump(text, default_style='"', allow_unicode=True, width=math.inf).rstrip("\n")
+
+
 def _syntax_hint(error: yaml.MarkedYAMLError) -> str:
     mark = error.problem_mark
-    nearby = (mark.buffer or "")[max(0, mark.pointer - 200) : mark.pointer + 1] if mark else ""
+    nearby = (mark.buffer or "")[: (mark.pointer or 0) + 1][-200:] if mark else ""
     if error.context == "while scanning an alias":
         return f"; {_QUOTING}"
     if nearby.endswith("\t"):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from datashield_lint.datasets.rows import Region
@@ -139,6 +140,10 @@ class CheckResult:
     @property
     def rows_checked(self) -> int:
         return sum(file.rows_checked for file in self.files)
+
+    @cached_property
+    def files_with_rows(self) -> int:
+        return sum(file.rows_checked > 0 for file in self.files)
 
     @property
     def errors(self) -> int:

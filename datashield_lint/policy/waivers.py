@@ -1,15 +1,12 @@
 """Findings that someone has reviewed and accepted, by row hash. The file holds no row text."""
 
-import math
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import yaml
-
 from datashield_lint.files import write_text
-from datashield_lint.policy.documents import FORMAT_VERSION, Document, Fault, read_document
+from datashield_lint.policy.documents import FORMAT_VERSION, Document, Fault, quoted, read_document
 from datashield_lint.policy.rules import RISK_RULES, RISKY_ROWS, RULES_BY_NAME, Rule
 
 _HEADER = f"""\
@@ -67,14 +64,10 @@ def save_waivers(path: Path, waivers: Iterable[Waiver]) -> None:
     """One sorted line a waiver, so that changes diff and merge well."""
     lines = (
         f'  - {{hash: "{each.row_hash}", rule: {each.rule.code}, '
-        f"path: {_quoted(each.path)}, reason: {_quoted(each.reason)}}}\n"
+        f"path: {quoted(each.path)}, reason: {quoted(each.reason)}}}\n"
         for each in sorted(waivers, key=lambda each: (each.path, each.row_hash, each.rule.code))
     )
     write_text(path, _HEADER + "".join(lines))
-
-
-def _quoted(text: str) -> str:
-    return yaml.dump(text, default_style='"', allow_unicode=True, width=math.inf).rstrip("\n")
 
 
 def _faults(document: Document) -> Iterator[Fault]:

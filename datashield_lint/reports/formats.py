@@ -4,6 +4,8 @@ from collections.abc import Callable
 from importlib import import_module
 from pathlib import Path
 
+from click import unstyle
+
 from datashield_lint.datasets.discovery import has_dataset_name, is_dataset
 from datashield_lint.datasets.errors import DatasetError
 from datashield_lint.files import write_text
@@ -21,13 +23,13 @@ _RENDERERS = {
 }
 
 
-def render(result: CheckResult, output_format: str) -> str:
-    """As text, json, sarif, github, markdown, gitlab or html. Text has terminal colour codes."""
+def render(result: CheckResult, output_format: str = "text", *, colour: bool = False) -> str:
+    """As text, json, sarif, github, markdown, gitlab or html. Only text can have colour."""
     if output_format not in _RENDERERS:
         raise ValueError(f"no format {output_format!r}; choose from {', '.join(_RENDERERS)}")
     module, name = _RENDERERS[output_format]
     renderer: Callable[[CheckResult], str] = getattr(import_module(f"{__package__}.{module}"), name)
-    return renderer(result)
+    return renderer(result) if colour else unstyle(renderer(result))
 
 
 def write_report(result: CheckResult, output_format: str, path: Path) -> None:

@@ -15,7 +15,7 @@ _MAX_SUMMARY_BYTES = 900_000  # GitHub drops a summary of over 1 MiB whole.
 
 
 def render_github(result: CheckResult) -> str:
-    lines = []
+    lines: list[str] = []
     for level in ("error", "warning"):
         findings = [finding for finding in result.findings if finding.level == level]
         lines += map(_annotation, findings[:MAX_ANNOTATIONS])

@@ -44,7 +44,7 @@ def allowance(measure: Measure) -> str:
 
 def scope(measure: Measure, result: CheckResult) -> str:
     """Which files a measure covers; empty if it covers them all."""
-    if len(measure.paths) == sum(file.rows_checked > 0 for file in result.files):
+    if len(measure.paths) == result.files_with_rows:
         return ""
     first, *others = measure.paths
     return f"{first} and {counted(len(others), 'other file')}" if others else first

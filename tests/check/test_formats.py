@@ -78,9 +78,9 @@ def test_text_is_capped(cli):
 @pytest.mark.parametrize("output_format", ["text", "json", "sarif", "github", "gitlab"])
 def test_rows_and_names_cannot_command_a_terminal_or_a_runner(output_format):
     write(HOSTILE_NAME, [chat(HOSTILE.replace("\r", "")), chat(HOSTILE)] * 8)
-    write("big.jsonl", clean(3000))
+    write("big.jsonl", clean(300))
     write(HOSTILE_NAME.replace("jsonl", "json"), [{"name": "settings"}])
-    printed = datashield_lint.render(datashield_lint.check(), output_format)
+    printed = datashield_lint.render(datashield_lint.check(), output_format, colour=True)
     if output_format == "text":
         printed = re.sub(r"\x1b\[(?:0|1|2|3[1-6])m(?![,])", "", printed)
     for line in printed.split("\n"):

@@ -59,7 +59,8 @@ def test_every_kind_of_source_gives_the_same_findings():
     path = write("demo.jsonl", ROWS)
     expected = [(each.rule, each.row, each.row_hash) for each in check(path).findings]
     assert INSULTING_ROW in [row for _, row, _ in expected]
-    for source in (None, "*.jsonl", [path], ROWS, iter(ROWS), Dataset.from_list(ROWS)):
+    files = (None, "*.jsonl", [path], Path().glob("*.jsonl"))
+    for source in (*files, ROWS, iter(ROWS), Dataset.from_list(ROWS)):
         result = check(source)
         assert (result.passed, result.rows_checked) == (False, len(ROWS))
         assert [(each.rule, each.row, each.row_hash) for each in result.findings] == expected
