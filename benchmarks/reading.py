@@ -7,6 +7,7 @@ Each file is made from DIR's rows, read in a process of its own under a 2 GB cap
 
 import argparse
 import gzip
+import io
 import json
 import resource
 import subprocess
@@ -66,6 +67,17 @@ def run(path: Path, chunks: Iterable[bytes], jobs: Iterable[str] = ("rows",)) ->
     path.unlink()
 
 
+def parquet_bomb() -> Iterator[bytes]:
+    """A small file whose dictionary unpacks to 10 GB."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    column = pa.DictionaryArray.from_arrays([0] * 10_000, ["a" * MEGABYTE])
+    file = io.BytesIO()
+    pq.write_table(pa.table({"text": column}), file, compression="zstd", store_schema=False)
+    yield file.getvalue()
+
+
 def repeated(rows: list[bytes], separator: bytes, megabytes: int) -> Iterator[bytes]:
     block = separator.join(rows)
     yield block
@@ -110,6 +122,7 @@ def main() -> None:
         run(folder / "deep.jsonl", chain([b'{"text": '], filler(b"[", 10)))
         run(folder / "blank-lines.jsonl", filler(b"\n", 200))
         run(folder / "bomb.jsonl.gz", filler(b'{"text": "a"}\n', 200))
+        run(folder / "bomb.parquet", parquet_bomb())
 
 
 if __name__ == "__main__":

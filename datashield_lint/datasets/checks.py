@@ -50,7 +50,10 @@ _UNSEEN = r"[\p{Default_Ignorable_Code_Point}\x00-\x08\x0e-\x1f\x7f]"
 _UNSEEN_RUN = regex.compile(f"{_UNSEEN}+", regex.VERSION1)
 _ASCII_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f]")  # A much faster first look.
 _LONGEST_INNOCENT_RUN = 4
-_FLAG_TAGS = regex.compile("\U000e0067\U000e0062[\U000e0061-\U000e007a]{3}\U000e007f\ufe0f?")
+_FLAG_TAGS = {
+    "".join(chr(0xE0000 + ord(letter)) for letter in f"{country}\x7f")
+    for country in ("gbeng", "gbsct", "gbwls")
+}
 # Tag letters, the right-to-left override, and the backspace, with which a terminal erases.
 _HIDING = regex.compile("[\U000e0000-\U000e007f\u202e\x08]")
 _TERMINAL_CONCEAL = "\x1b[8m"
@@ -60,7 +63,8 @@ _RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}--\u200f]", r
 _LEFT_TO_RIGHT_OVERRIDE = "\u202d"
 # Scripts in which nothing invisible belongs inside a word.
 _PLAIN_LETTERS = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}]{2}")
-_SOFT_HYPHEN = "\xad"
+# The soft hyphen, and the dashes and quotes from U+2013 on with their high byte lost.
+_ORDINARY_IN_A_WORD = {*"\xad\x13\x14\x18\x19\x1c\x1d"}
 
 
 def find_flaws(row: Row) -> list[Flaw]:
@@ -108,7 +112,7 @@ def invisible_text(row: Row) -> Iterator[Flaw]:
 
 def _hides_text(text: str, start: int, end: int, right_to_left: bool) -> bool:
     run, before, after = text[start:end], text[max(start - 1, 0) : start], text[end : end + 1]
-    if before == "\U0001f3f4" and _FLAG_TAGS.fullmatch(run):
+    if run.removesuffix("\ufe0f") in _FLAG_TAGS:
         return False
     if _HIDING.search(run) or _SELECTORS.search(run) or text.startswith(_TERMINAL_CONCEAL, end - 1):
         return True
@@ -117,7 +121,7 @@ def _hides_text(text: str, start: int, end: int, right_to_left: bool) -> bool:
         return True
     if len(run) > _LONGEST_INNOCENT_RUN and len(set(run)) > 1:
         return True
-    return run != _SOFT_HYPHEN and bool(_PLAIN_LETTERS.fullmatch(before + after))
+    return run not in _ORDINARY_IN_A_WORD and bool(_PLAIN_LETTERS.fullmatch(before + after))
 
 
 def duplicate_keys(row: Row) -> Iterator[Flaw]:

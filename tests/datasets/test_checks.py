@@ -50,7 +50,7 @@ def test_invisible_text(hidden, text, parse):
         "می\u200cخواهم क्\u200dष ไป\u200bมา 葛\U000e0100城",
         "\u200fשלום\u200f abc\u200e. \u2067مرحبا\u2069 \u202bשלום\u202c",
         "\ufeffSilben\xadtrennung, pasted \u200b\u200btext, \u202a+1 555\u202c, donâ\x80\x99t",
-        "\x1b[32mgreen\x1b[0m",
+        "\x1b[32mgreen\x1b[0m, don\x19t",
         "p <|> q, a <| b |> c, <s>old</s> price, [1], <think>a</think><tool_call>",
     ],
 )

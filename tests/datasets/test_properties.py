@@ -137,7 +137,7 @@ def use_fully(path):
 
 
 def test_fuzzing_the_bytes(save):
-    chance = random.Random(0)
+    chance = random.Random(RUNS)
     paths = [
         save(SEEDS, name) for name in ("a.jsonl", "a.json", "pretty.json", "a.csv", "a.tsv.gz")
     ]
@@ -162,7 +162,7 @@ def test_fuzzing_the_values(save):
             for child in value.values() if isinstance(value, dict) else value:
                 yield from values(child)
 
-    chance = random.Random(0)
+    chance = random.Random(RUNS)
     pool = [*values(SEEDS), None, "", " ", [], {}, 0, False, 1.5, float("nan"), [[]], [None]]
     keys = [key for value in pool if isinstance(value, dict) for key in value]
     keys += ["Output", "completion", "thinking", "datashield_mask", "images", "a\0", "text\x001"]
