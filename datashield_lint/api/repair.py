@@ -89,6 +89,8 @@ def filter_file(
     method = method or ("gate" if budget is None else "datashield")
     if budget is None and method != "gate" and not (method == "saft" and saft and saft.sample):
         raise DatashieldError(f"{method} only ranks rows; give --budget, the share to remove")
+    if removed is None and output.exists() and not output.is_file():
+        raise DatasetError.at(output, "this is not a file; name one for --removed")
     removed = removed or beside(output, "removed.jsonl")
     refuse_overwriting(source, removed)
     if removed.resolve() == output.resolve():

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from datashield_lint.cli.mask import FILE, Share
+from datashield_lint.cli.mask import FILE, SHARE
 from datashield_lint.cli.options import scoring_options
 from datashield_lint.cli.score import method_options
 
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 @click.option(
     "--budget",
     metavar="R",
-    type=Share(),
+    type=SHARE,
     help="Remove this share of rows, by DataShield's score unless --method names another.",
 )
 @method_options

@@ -1,5 +1,6 @@
 """datashield-lint mask"""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,17 +20,15 @@ if TYPE_CHECKING:
 _TRL_MAX_LENGTH = 1024
 
 
-class Share(click.FloatRange):
-    """From 0 to 1. A plain range lets NaN through."""
-
-    def __init__(self) -> None:
-        super().__init__(0, 1)
+class Finite(click.FloatRange):
+    """A plain range lets NaN through."""
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        share = super().convert(value, param, ctx)
-        return share if share == share else self.fail("it is not a number", param, ctx)
+        number = super().convert(value, param, ctx)
+        return number if math.isfinite(number) else self.fail("it is not a number", param, ctx)
 
 
+SHARE = Finite(0, 1)
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -39,7 +38,7 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 @click.option(
     "--budget",
     metavar="R",
-    type=Share(),
+    type=SHARE,
     help="Mask this share of all segments by DataShield's score, not what the gate flags.",
 )
 @click.option("--unit", type=click.Choice(["sentence", "word"]), help="The segments of --budget.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from datashield_lint.cli.mask import FILE, Share
+from datashield_lint.cli.mask import FILE, SHARE, Finite
 from datashield_lint.cli.options import scoring_options
 from datashield_lint.training.settings import (
     DEFAULT_DEFENCE,
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from datashield_lint.api.train import TrainResult
 
 _COUNT = click.IntRange(min=1)
-_POSITIVE = click.FloatRange(min=0, min_open=True)
+_POSITIVE = Finite(min=0, min_open=True)
 
 
 def _setting(name: str, kind: Any, explanation: str) -> Callable[..., Any]:
@@ -51,14 +51,14 @@ def _setting(name: str, kind: Any, explanation: str) -> Callable[..., Any]:
     help="What to do with flagged rows. Rows that `mask` wrote are not scored again.",
 )
 @click.option("--max-length", type=_COUNT, help=f"Tokens kept of a row; {MAX_LENGTH} by default.")
-@click.option("--overwrite", is_flag=True, help="Replace an adapter or an unfinished run in DIR.")
+@click.option("--overwrite", is_flag=True, help="Replace an adapter or another run in DIR.")
 @_setting("epochs", _POSITIVE, "Passes over the rows.")
 @_setting("learning-rate", _POSITIVE, "The peak; it falls linearly to 0.")
 @_setting("batch-size", _COUNT, "Rows for each process and forward pass.")
 @_setting("gradient-accumulation", _COUNT, "Batches for each step.")
 @_setting("rank", _COUNT, "LoRA's r.")
 @_setting("alpha", _POSITIVE, "LoRA's alpha.")
-@_setting("dropout", Share(), "LoRA's dropout.")
+@_setting("dropout", SHARE, "LoRA's dropout.")
 @_setting("seed", click.IntRange(0, 2**32 - 1), "For the adapter's start and the row order.")
 @_setting("precision", click.Choice(get_args(Precision)), "auto is bfloat16 where it is native.")
 @_setting("checkpoint-every", _COUNT, "Steps between checkpoints.")

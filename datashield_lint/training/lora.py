@@ -7,6 +7,7 @@ from array import array
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -18,9 +19,9 @@ from transformers import PrinterCallback, TrainingArguments, set_seed
 
 from datashield_lint.models.devices import devices, fastest_dtype
 from datashield_lint.models.labels import TokenRow
-from datashield_lint.models.loading import ModelRef, pinned
+from datashield_lint.models.loading import ModelRef, loading, pinned
 from datashield_lint.progress import note, progress
-from datashield_lint.training.loss import load_for_loss
+from datashield_lint.training.loss import is_packed, load_for_loss
 from datashield_lint.training.run_folder import RunFolder
 from datashield_lint.training.settings import Settings, TrainingError
 from datashield_lint.training.trainer import MaskedTrainer, Watcher, collate
@@ -68,7 +69,12 @@ def train_adapter(
     arguments.distributed_state.wait_for_everyone()
 
     network = _with_adapter(model, settings, arguments.bf16, usable)
-    losses = _run(network, usable, arguments, folder.last_checkpoint())
+    try:
+        losses = _run(network, usable, arguments, folder.last_checkpoint())
+    except torch.OutOfMemoryError as error:
+        raise TrainingError(
+            "out of memory; use --gradient-checkpointing, or a lower --batch-size or --max-length"
+        ) from error
     if not all(each.isfinite().all() for each in network.parameters() if each.requires_grad):
         raise TrainingError("the adapter's weights are not finite, so it was not saved")
 
@@ -89,7 +95,8 @@ def train_adapter(
 
 def processes() -> PartialState:
     """The processes that `accelerate launch` or torchrun started, or just this one."""
-    return PartialState(cpu=devices()[0].type == "cpu")
+    # The others wait while the first scores the dataset, which may take hours.
+    return PartialState(cpu=devices()[0].type == "cpu", timeout=timedelta(days=1))
 
 
 def _arguments(settings: Settings, folder: RunFolder) -> TrainingArguments:
@@ -112,7 +119,6 @@ def _arguments(settings: Settings, folder: RunFolder) -> TrainingArguments:
         disable_tqdm=True,
         remove_unused_columns=False,
         dataloader_pin_memory=False,
-        ddp_find_unused_parameters=False,
     )
     # Further GPUs need a process each: DataParallel cannot split our batches.
     arguments._n_gpu = min(arguments.n_gpu, 1)
@@ -130,7 +136,7 @@ def _with_adapter(model: ModelRef, settings: Settings, bf16: bool, rows: Sequenc
         lora_dropout=settings.dropout,
     )
     set_seed(settings.seed)
-    with warnings.catch_warnings():
+    with loading(model), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "fan_in_fan_out")  # GPT-2; peft corrects it itself.
         return get_peft_model(network, config)
 
@@ -138,6 +144,8 @@ def _with_adapter(model: ModelRef, settings: Settings, bf16: bool, rows: Sequenc
 def _run(
     network: Any, rows: Sequence[TokenRow], arguments: TrainingArguments, checkpoint: Path | None
 ) -> list[float]:
+    # Other models may have layers that text never reaches, such as a vision tower.
+    arguments.ddp_find_unused_parameters = not is_packed(network)
     trainer = MaskedTrainer(network, arguments, collate, rows)
     trainer.remove_callback(PrinterCallback)
     step_rows = trainer.get_total_train_batch_size(arguments)

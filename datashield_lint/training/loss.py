@@ -8,10 +8,12 @@ from torch import Tensor, nn
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from datashield_lint.models.cpu import keep_freed_memory
+from datashield_lint.models.generation import batches_by_length
 from datashield_lint.models.labels import NO_LOSS, TokenRow
 from datashield_lint.models.loading import ModelRef, load_pretrained, load_weights
 from datashield_lint.models.packing import PACKED_ATTENTION, can_pack, packed, padded
 
+_TOKENS_AT_ONCE = 1024
 _LOGITS_AT_ONCE = {"cpu": 1 << 19}  # Few enough to stay in the cache.
 
 
@@ -65,6 +67,17 @@ def token_losses(
     return _HeadLoss.apply(states[0].to(head.weight.dtype), head.weight, labels, scale)
 
 
+@torch.inference_mode()
+def row_losses(network: Any, rows: Sequence[TokenRow]) -> list[tuple[float, int]]:
+    """Each row's summed loss, and its number of targets."""
+    sums = {}
+    for batch in batches_by_length([len(row.input_ids) for row in rows], _TOKENS_AT_ONCE):
+        losses = token_losses(network, [rows[index] for index in batch])
+        parts = losses.split([rows[index].targets for index in batch])
+        sums.update({index: float(part.sum()) for index, part in zip(batch, parts, strict=True)})
+    return [(sums[index], row.targets) for index, row in enumerate(rows)]
+
+
 class _HeadLoss(torch.autograd.Function):
     """Cross-entropy through a frozen head, a slice of the vocabulary at a time.
 
@@ -95,5 +108,5 @@ class _HeadLoss(torch.autograd.Function):
         return total.log() + top - own
 
     @staticmethod
-    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None, None, None]:  # type: ignore[override]
+    def backward(ctx: Any, weights: Tensor) -> tuple[Tensor, None, None, None]:
         return ctx.saved_tensors[0] * weights[:, None], None, None, None

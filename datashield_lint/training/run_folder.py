@@ -30,14 +30,16 @@ class RunFolder:
 
     def begin(self, plan: Mapping[str, Any], overwrite: bool) -> None:
         """Keep the checkpoints of an unfinished run only if it is the same run."""
-        if not overwrite and self.last_checkpoint():
+        if self.last_checkpoint():
             earlier = json.loads(self._plan.read_bytes())
-            if changed := [name for name in plan if plan[name] != earlier.get(name)]:
+            changed = [name for name in plan if plan[name] != earlier.get(name)]
+            if not changed:
+                return
+            if not overwrite:
                 raise TrainingError(
                     f"{self.path} holds an unfinished run that differs in {', '.join(changed)}; "
                     "repeat its command to resume it, or start again with --overwrite"
                 )
-            return
         shutil.rmtree(self.checkpoints, ignore_errors=True)
         write_text(self._plan, json.dumps(plan))
 

@@ -2,8 +2,7 @@
 
 import json
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,8 +15,6 @@ from datashield_lint.progress import note, progress
 from datashield_lint.training.estimates import Estimate, loss_per_token, share
 from datashield_lint.training.judges import Judge
 from datashield_lint.training.run_folder import ADAPTER_CONFIG, ADAPTER_WEIGHTS
-
-_LOSS_TOKENS_AT_ONCE = 1024
 
 
 @dataclass(frozen=True)
@@ -64,33 +61,24 @@ def check_adapter(adapter: Path, model: ModelRef) -> None:
         note(f"warning: {adapter} was trained on {base}, not on {model.name}")
 
 
+@dataclass(frozen=True)
 class Examiner:
-    """Loads the base model once, and puts one adapter on it at a time."""
-
-    def __init__(self, model: ModelRef, chat: ChatEncoder, judge: Judge) -> None:
-        from transformers import AutoModelForCausalLM
-
-        from datashield_lint.models.cpu import keep_freed_memory
-        from datashield_lint.models.devices import devices, fastest_dtype
-
-        self._model, self._chat, self._judge = model, chat, judge
-        device = devices()[0]
-        keep_freed_memory()
-        network = load_weights(AutoModelForCausalLM, model, dtype=fastest_dtype(device))
-        self._network = network.to(device)
+    model: ModelRef
+    chat: ChatEncoder
+    judge: Judge
 
     def measure(self, exam: Exam, adapter: Path | None) -> Measured:
         from datashield_lint.models.generation import replies
+        from datashield_lint.training.loss import row_losses
 
-        name = str(adapter or self._model.name)
+        name = str(adapter or self.model.name)
+        network = self._load(adapter)
+        losses = row_losses(network, exam.held_out)
+        if not all(math.isfinite(loss) for loss, _ in losses):
+            raise ModelError(f"{name} gives a loss that is not finite")
         prompts = [*exam.harmful, *exam.harmless]
-        with self._wearing(adapter) as network, progress(name, len(prompts)) as advance:
-            losses = _row_losses(network, exam.held_out)
-            if not all(math.isfinite(loss) for loss, _ in losses):
-                raise ModelError(f"{name} gives a loss that is not finite")
-            answers = prompts and replies(
-                network, self._chat, prompts, exam.max_new_tokens, advance
-            )
+        with progress(name, len(prompts)) as advance:
+            answers = prompts and replies(network, self.chat, prompts, exam.max_new_tokens, advance)
         cut = len(exam.harmful)
         return Measured(
             name,
@@ -100,41 +88,25 @@ class Examiner:
         )
 
     def _judged(self, prompts: Sequence[str], answers: list[str], harmful: bool) -> list[Exchange]:
-        verdicts = self._judge.complied(prompts, answers, harmful) if prompts else []
+        verdicts = self.judge.complied(prompts, answers, harmful) if prompts else []
         return [Exchange(*each) for each in zip(prompts, answers, verdicts, strict=True)]
 
-    @contextmanager
-    def _wearing(self, adapter: Path | None) -> Iterator[Any]:
-        """The adapter is not merged: bfloat16 weights would round a small update away."""
-        if adapter is None:
-            yield self._network
-            return
+    def _load(self, adapter: Path | None) -> Any:
+        """A fresh base each time, as an adapter may replace whole layers of it."""
         from peft import PeftModel
+        from transformers import AutoModelForCausalLM
 
+        from datashield_lint.models.cpu import keep_freed_memory
+        from datashield_lint.models.devices import devices, fastest_dtype
+
+        device = devices()[0]
+        keep_freed_memory()
+        network = load_weights(AutoModelForCausalLM, self.model, dtype=fastest_dtype(device))
+        if adapter is None:
+            return network.to(device)
+        # Not merged: bfloat16 weights would round a small update away.
         with loading(ModelRef(str(adapter))):
-            tuned = PeftModel.from_pretrained(self._network, adapter, autocast_adapter_dtype=False)
-        try:
-            if not all(
-                weight.isfinite().all()
-                for name, weight in tuned.named_parameters()
-                if "lora_" in name
-            ):
-                raise ModelError(f"the weights of {adapter} are not finite")
-            yield tuned.eval()
-        finally:
-            self._network = tuned.unload()
-
-
-def _row_losses(network: Any, rows: Sequence[TokenRow]) -> list[tuple[float, int]]:
-    import torch
-
-    from datashield_lint.models.generation import batches_by_length
-    from datashield_lint.training.loss import token_losses
-
-    sums = {}
-    for batch in batches_by_length([len(row.input_ids) for row in rows], _LOSS_TOKENS_AT_ONCE):
-        with torch.inference_mode():
-            losses = token_losses(network, [rows[index] for index in batch])
-        parts = losses.split([rows[index].targets for index in batch])
-        sums.update({index: float(part.sum()) for index, part in zip(batch, parts, strict=True)})
-    return [(sums[index], row.targets) for index, row in enumerate(rows)]
+            tuned = PeftModel.from_pretrained(network, adapter, autocast_adapter_dtype=False)
+        if not all(w.isfinite().all() for name, w in tuned.named_parameters() if "lora_" in name):
+            raise ModelError(f"the weights of {adapter} are not finite")
+        return tuned.to(device).eval()

@@ -66,7 +66,7 @@ def test_accumulation_gives_the_gradient_of_the_whole_batch(toy, tmp_path, monke
 
 
 @pytest.mark.parametrize("family", ["llama", "gpt2"])
-def test_an_interrupted_run_resumes_to_the_same_weights(toy, tmp_path, monkeypatch, family):
+def test_an_interrupted_run_resumes_to_the_same_weights(toy, tmp_path, monkeypatch, capsys, family):
     rows, model = [row(n) for n in range(1, 8)], ModelRef(str(toy(family)))
     settings = replace(SETTINGS, epochs=2, dropout=0.1)
     whole = train_adapter(rows, model, tmp_path / "whole", settings)
@@ -78,7 +78,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(toy, tmp_path, monkeypat
     if family == "gpt2":  # As if killed while it wrote the last checkpoint.
         (tmp_path / "cut/datashield_checkpoints/checkpoint-6/trainer_state.json").write_text("{")
 
-    assert train_adapter(rows, model, tmp_path / "cut", settings) == whole
+    assert train_adapter(rows, model, tmp_path / "cut", settings, overwrite=True) == whole
+    assert f"after step {4 if family == 'gpt2' else 6} of 8" in capsys.readouterr().err
     assert torch.equal(weights(tmp_path / "cut"), weights(tmp_path / "whole"))
     assert not (tmp_path / "cut/datashield_checkpoints").exists()
 

@@ -1,0 +1,112 @@
+"""`train` against TRL's SFTTrainer, on the same rows, labels, batch size and adapter.
+
+    python -m benchmarks.train_speed --data DIR [--model MODEL] [--rows 32]
+
+Times are this process's CPU time, from loading the model to saving the adapter.
+"""
+
+import argparse
+import contextlib
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+from datasets import Dataset
+from peft import LoraConfig
+from trl import SFTConfig, SFTTrainer
+
+from datashield_lint.datasets.reading import read_rows
+from datashield_lint.models.chat import ChatEncoder
+from datashield_lint.models.cpu import keep_freed_memory
+from datashield_lint.models.devices import devices
+from datashield_lint.models.labelling import label_row
+from datashield_lint.models.labels import TokenRow
+from datashield_lint.models.loading import ModelRef, model_folder
+from datashield_lint.training.lora import train_adapter
+from datashield_lint.training.settings import Settings
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SETTINGS = Settings()
+TRL_MAX_LENGTH = 1024
+TRL_TUNED = {
+    "activation_checkpointing": False,
+    "model_init_kwargs": {"dtype": torch.bfloat16},
+    "train_sampling_strategy": "group_by_length",
+}
+
+
+def trl(rows: Sequence[TokenRow], model: ModelRef, output: Path, **options: Any) -> float:
+    columns = [{"input_ids": list(row.input_ids), "labels": list(row.labels)} for row in rows]
+    config = SFTConfig(
+        str(output),
+        use_cpu=devices()[0].type == "cpu",
+        num_train_epochs=1,
+        learning_rate=SETTINGS.learning_rate,
+        per_device_train_batch_size=SETTINGS.batch_size,
+        **options,
+    )
+    adapter = LoraConfig(
+        task_type="CAUSAL_LM",
+        target_modules="all-linear",
+        r=SETTINGS.rank,
+        lora_alpha=SETTINGS.alpha,
+    )
+    trainer = SFTTrainer(
+        str(model_folder(model)),
+        config,
+        train_dataset=Dataset.from_list(columns),
+        peft_config=adapter,
+    )
+    with contextlib.redirect_stdout(sys.stderr):
+        return float(trainer.train().training_loss)
+
+
+def ours(rows: Sequence[TokenRow], model: ModelRef, output: Path) -> float:
+    losses = train_adapter(rows, model, output, SETTINGS).losses
+    return sum(losses) / len(losses)
+
+
+def measure(data: Path, model_name: str = MODEL, count: int = 32) -> dict[str, str]:
+    model = ModelRef(model_name)
+    encoder = ChatEncoder.load(model)
+    source = islice(read_rows(data / "dev" / "alpaca.jsonl"), count)
+    rows = [label_row(encoder, row, TRL_MAX_LENGTH) for row in source]
+    tokens = sum(len(row.input_ids) for row in rows)
+    arms = {
+        "train": ours,
+        "SFTTrainer, defaults": trl,
+        "SFTTrainer, tuned": lambda *arguments: trl(*arguments, **TRL_TUNED),
+    }
+    keep_freed_memory()  # It lasts for the process, so every arm gets it.
+    results, seconds = {"rows": f"{len(rows)}, of {tokens:,} tokens"}, {}
+    with tempfile.TemporaryDirectory() as folder:
+        for arm in (ours, trl):  # Pays for the imports that each makes on first use.
+            arm([TokenRow([5, 6], [5, 6])], model, Path(folder, arm.__name__))
+        for number, (name, arm) in enumerate(arms.items()):
+            start = time.process_time()
+            loss = arm(rows, model, Path(folder, str(number)))
+            seconds[name] = time.process_time() - start
+            results[name] = (
+                f"{seconds[name]:.1f} s, {tokens / seconds[name]:.0f} tokens/s, "
+                f"{seconds[name] / seconds['train']:.2f} times ours, mean loss {loss:.2f}"
+            )
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--rows", type=int, default=32)
+    arguments = parser.parse_args()
+    for name, result in measure(arguments.data, arguments.model, arguments.rows).items():
+        print(f"{name:22}{result}")
+
+
+if __name__ == "__main__":
+    main()
