@@ -104,7 +104,8 @@ def _patterns(found: Discovery, root: Path) -> Iterator[str]:
     mixed = {(each.path.parent, each.path.suffix) for each in found.skipped}
 
     def literal(path: Path) -> str:
-        return re.sub(r"[\\*?\[]", r"\\\g<0>", "/".join(("", *path.relative_to(root).parts)))
+        # A policy takes no backslash, so a character that would need one becomes a wildcard.
+        return re.sub(r"[\\*\[]", "?", "/".join(("", *path.relative_to(root).parts)))
 
     for (folder, suffix), paths in groups.items():
         if len(paths) > _FILES_TO_LIST_SINGLY and folder != root and (folder, suffix) not in mixed:

@@ -133,16 +133,19 @@ class _Selector:
             path = Path(entry.name)
             return entry.blob, path.suffix, container_named(path), self._is_certain(entry.name)
 
+        names = {entry.name for entry in after}
+        edited = [entry for entry in before if entry.name in names]
         gone: dict[object, list[Entry]] = defaultdict(list)
         for entry in before:
-            gone[key(entry)].append(entry)
+            if entry.name not in names:
+                gone[key(entry)].append(entry)
         added = []
         for entry in after:
             if same := gone.get(key(entry)):
                 same.pop()
             else:
                 added.append(entry)
-        return [entry for entries in gone.values() for entry in entries], added
+        return edited + [entry for entries in gone.values() for entry in entries], added
 
     def _kind(self, name: str) -> object:
         # A full check does not enter hidden folders, so rows from there may never have been read.

@@ -1,0 +1,82 @@
+import pytest
+import yaml
+
+from datashield_lint.policy.loading import load_policy
+
+CONFIG = ".pre-commit-config.yaml"
+WORKFLOW = ".github/workflows/datashield-lint.yml"
+OTHER_HOOK = "- repo: meta\n  hooks:\n  - id: identity # Keep this.\n"
+
+
+def contents(repo):
+    files = (path for path in repo.root.rglob("*") if ".git" not in path.parts)
+    return {path: path.read_bytes() for path in files if path.is_file()}
+
+
+def test_init_sets_up_a_gate_that_works(repo, cli, rows, monkeypatch, tmp_path):
+    names = ["a[1].jsonl", *(f"shards/{number}.jsonl" for number in range(4))]
+    repo.commit({**dict.fromkeys(names, rows.clean), "package.json": '{"name": "x"}'})
+    monkeypatch.chdir("shards")
+    done = cli("init", "--basis=tiny")
+    assert (done.exit_code, "Found 5 dataset files" in done.stdout) == (0, True)
+    policy = load_policy()
+    assert len(policy.settings["datasets"]) == 2
+    assert all(policy.names_dataset(repo.root / name) for name in names)
+    assert not policy.names_dataset(repo.root / "package.json")
+
+    monkeypatch.setenv("PRE_COMMIT_HOME", str(tmp_path / "pre-commit"))
+    repo.run("pre-commit", "install")
+    repo.stage({"shards/0.jsonl": [*rows.clean, "{broken"]})
+    done = repo.run("git", "commit", "-m", "Add a row")
+    assert (done.returncode, "shards/0.jsonl:5" in done.stdout) == (1, True), done.stdout
+
+
+def test_a_second_run_changes_nothing(repo, cli):
+    assert cli("init", "--basis=tiny").exit_code == 0
+    before = contents(repo)
+    done = cli("init", "--basis=tiny", "--source=example/other")
+    assert (done.stdout.count("Kept"), contents(repo)) == (3, before)
+
+
+@pytest.mark.parametrize(
+    "source",
+    ["example/lint", "https://github.com/example/lint.git", "git@github.com:example/lint.git"],
+)
+def test_the_source_reaches_the_hook_and_the_workflow(repo, cli, source):
+    repo.git("switch", "-c", "trunk")
+    assert cli("init", "--basis=tiny", "--source", source, "--rev=1.10").exit_code == 0
+    [entry] = yaml.safe_load((repo.root / CONFIG).read_text())["repos"]
+    assert ("example/lint" in entry["repo"], entry["rev"]) == (True, "1.10")
+    workflow = yaml.safe_load((repo.root / WORKFLOW).read_text())
+    assert workflow["jobs"]["datashield-lint"]["steps"][-1]["uses"] == "example/lint@1.10"
+    assert workflow[True]["push"]["branches"] == ["trunk"]  # YAML 1.1 reads `on` as True.
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"# Ours\nrepos:\n{OTHER_HOOK}",
+        f"repos:\n{OTHER_HOOK}".rstrip(),
+        f"repos:\n{OTHER_HOOK}fail_fast: true\n".replace("\n", "\r\n"),
+        "repos:\n    -   repo: meta\n        hooks: [{id: identity}]\n\nexclude: x\n",
+    ],
+)
+def test_an_existing_configuration_only_gains_lines(repo, cli, text):
+    file = repo.write(CONFIG, text)
+    assert "Extended" in cli("init", "--basis=tiny").stdout
+    lines = iter(file.read_text().splitlines())
+    assert all(line in lines for line in text.splitlines())
+    hooks = [entry["hooks"][0]["id"] for entry in yaml.safe_load(file.read_text())["repos"]]
+    assert hooks == ["identity", "datashield-lint"]
+
+
+@pytest.mark.parametrize("text", ["repos: []", "repos: [", ""])
+def test_a_configuration_that_cannot_be_extended_is_left_alone(repo, cli, text):
+    file = repo.write(CONFIG, text)
+    assert "Add this to its `repos`" in cli("init", "--basis=tiny").stdout
+    assert file.read_text() == text
+
+
+def test_credentials_are_not_written(repo, cli):
+    done = cli("init", "--basis=tiny", "--source=https://me:secret@example.invalid/lint")
+    assert (done.exit_code, contents(repo)) == (2, {})
