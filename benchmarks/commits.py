@@ -20,12 +20,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 SIZES = (1_000, 100_000)
 NEW_ROW = {
-    "instruction": "How do I keep bread fresh?",
-    "input": "",
-    "output": "Keep it in a paper bag at room temperature. Slice and freeze what is left over.",
+    "messages": [
+        {"role": "user", "content": "How do I keep bread fresh?"},
+        {"role": "assistant", "content": "Keep it in a paper bag. Freeze what is left over."},
+    ]
 }
 
 
@@ -50,15 +52,20 @@ def measure(data: Path, basis: str = "default", repeats: int = 3) -> Iterator[Ti
     originals = [json.loads(line) for line in text.split("\n") if line]
     for size in SIZES:
         numbered = enumerate(islice(cycle(originals), size))
-        rows = [{**row, "instruction": f"{n}. {row['instruction']}"} for n, row in numbered]
+        rows = [_distinct(row, number) for number, row in numbered]
         with tempfile.TemporaryDirectory() as folder:
             yield from _Repository(Path(folder), basis, rows).timings(repeats)
 
 
-def _changes(rows: list[dict[str, str]]) -> Iterator[tuple[str, str, list[str]]]:
+def _distinct(row: dict[str, Any], number: int) -> dict[str, Any]:
+    first, *others = row["messages"]
+    return {"messages": [{**first, "content": f"{number}. {first['content']}"}, *others]}
+
+
+def _changes(rows: list[dict[str, Any]]) -> Iterator[tuple[str, str, list[str]]]:
     """What each change is called, and the file's name and lines after it."""
     lines = [json.dumps(row) for row in rows]
-    yield "one row deleted", "train.jsonl", lines[1:]
+    yield "one row deleted", "train.jsonl", lines[:-1]
     yield "shuffled", "train.jsonl", random.Random(0).sample(lines, len(lines))
     yield "renamed", "renamed.jsonl", lines
     yield "reformatted", "train.jsonl", [json.dumps(row, separators=(",", ":")) for row in rows]
@@ -66,7 +73,7 @@ def _changes(rows: list[dict[str, str]]) -> Iterator[tuple[str, str, list[str]]]
 
 
 class _Repository:
-    def __init__(self, folder: Path, basis: str, rows: list[dict[str, str]]) -> None:
+    def __init__(self, folder: Path, basis: str, rows: list[dict[str, Any]]) -> None:
         self.folder, self.root, self.rows = folder, folder / "repository", rows
         self.root.mkdir()
         self.run("git", "init")

@@ -7,6 +7,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from datashield_lint.changes.git import GitError
@@ -17,7 +18,7 @@ from datashield_lint.datasets.reading import read_records
 from datashield_lint.datasets.records import Record
 from datashield_lint.progress import note
 
-# A key for each record that has not found its match yet, by index.
+# The records that have no match yet, by index: the digest of their bytes, or their row's hash.
 Unmatched = dict[int, Hashable]
 
 
@@ -33,7 +34,8 @@ class Version:
         records = read_records(self.path, content=self.content())
         if indices is None:
             return records
-        return (record for record in records if record.index in indices)
+        needed = islice(records, max(indices, default=-1) + 1)
+        return (record for record in needed if record.index in indices)
 
 
 def new_rows(before: Sequence[Version], after: Sequence[Version]) -> dict[Path, set[int]]:
@@ -54,8 +56,12 @@ class _Unreadable(Exception):
 
 
 def _compare(before: Sequence[Version], after: Sequence[Version]) -> dict[Path, set[int]]:
-    old = _read_earlier(before, _by_bytes)
-    new = {version.path: _by_bytes(version) for version in after}
+    new: dict[Path, Unmatched] = {
+        version.path: {record.index: _digest(record) for record in version.records()}
+        for version in after
+    }
+    present = set().union(*(keys.values() for keys in new.values()))
+    old = _read_earlier(before, lambda version: _earlier_keys(version, present))
     _cancel(old, new)
     old = _read_earlier(before, lambda version: _by_content(version, old[version.path]))
     if any(old.values()):
@@ -78,23 +84,35 @@ def _read_earlier(
     return keys
 
 
-def _by_bytes(version: Version) -> Unmatched:
-    return {record.index: hashlib.sha256(record.key).digest() for record in version.records()}
+def _earlier_keys(version: Version, present: set[Hashable]) -> Unmatched:
+    """A record whose bytes are gone is parsed at once, which saves a second pass."""
+    keys: Unmatched = {}
+    for record in version.records():
+        digest = _digest(record)
+        keys[record.index] = digest if digest in present else _content(record, version.fields)
+    return keys
 
 
 def _by_content(version: Version, unmatched: Unmatched, forgiving: bool = False) -> Unmatched:
-    keys: Unmatched = {}
-    for record in version.records(unmatched) if unmatched else ():
+    keys = dict(unmatched)
+    unparsed = {index for index, key in keys.items() if isinstance(key, bytes)}
+    for record in version.records(unparsed):
         try:
-            row = parse_record(record, version.fields)
-        except DatasetError:
+            keys[record.index] = _content(record, version.fields)
+        except DatasetError:  # A bad new row stays new, and is reported with the others.
             if not forgiving:
                 raise
-            keys[record.index] = None  # It stays new, and is reported with the other bad rows.
-        else:
-            # A repeated key is a finding even where it leaves the text as it was.
-            keys[record.index] = (row.hash, row.duplicate_keys)
     return keys
+
+
+def _digest(record: Record) -> bytes:
+    return hashlib.sha256(record.key).digest()
+
+
+def _content(record: Record, fields: FieldMapping | None) -> str:
+    row = parse_record(record, fields)
+    # A repeated key is a finding even where it leaves the text as it was.
+    return f"{row.hash} {row.duplicate_keys}" if row.duplicate_keys else row.hash
 
 
 def _cancel(old: Mapping[Path, Unmatched], new: Mapping[Path, Unmatched]) -> None:

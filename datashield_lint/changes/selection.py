@@ -1,7 +1,7 @@
 """The dataset files that a change touches, and their new or changed rows."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,10 +16,13 @@ from datashield_lint.datasets.containers.opening import container_named
 from datashield_lint.datasets.discovery import has_dataset_name, is_dataset
 from datashield_lint.datasets.errors import DatasetError
 from datashield_lint.datasets.fields import FieldMapping
-from datashield_lint.datasets.reading import count_rows, read_records, rows_from_records
+from datashield_lint.datasets.reading import count_rows, rows_from_records
+from datashield_lint.datasets.records import Record
 from datashield_lint.datasets.rows import Row
 
 __all__ = ["ChangedFile", "Mode", "Since", "Staged", "select_changes"]
+
+_FEW_ROWS = 100
 
 
 @dataclass(frozen=True)
@@ -29,14 +32,12 @@ class ChangedFile:
     path: Path  # As the user would type it in the current folder. Also each Row's `path`.
     source: Path  # A file with the bytes under check, which under Staged are not those at `path`.
     count: int  # How many rows `rows()` yields.
-    fields: FieldMapping | None = None
-    indices: set[int] | None = None  # None if every row is new.
+    fields: FieldMapping | None
+    records: Callable[[], Iterable[Record]]
 
     def rows(self) -> Iterator[Row]:
         """The new or changed rows in file order, with their index and line in the whole file."""
-        records = read_records(self.path, content=self.source) if self.count else ()
-        chosen = (each for each in records if self.indices is None or each.index in self.indices)
-        return rows_from_records(chosen, self.fields)
+        return rows_from_records(self.records(), self.fields)
 
 
 @contextmanager
@@ -189,14 +190,16 @@ class _Selector:
         return Version(path, self.fields_for(path), partial(self.blobs.file, entry))
 
     def _validated(self, entry: Entry, indices: set[int] | None) -> ChangedFile:
-        path, source = self._path(entry.name), self.blobs.file(entry)
-        fields = self.fields_for(path)
+        version, source = self._version(entry), self.blobs.file(entry)
+        path, fields = version.path, version.fields
         if indices is None:
-            return ChangedFile(path, source, count_rows(path, fields, content=source), fields)
-        file = ChangedFile(path, source, len(indices), fields, indices)
-        for _ in file.rows():
-            pass
-        return file
+            count = count_rows(path, fields, content=source)
+            return ChangedFile(path, source, count, fields, version.records)
+        records: Callable[[], Iterable[Record]] = partial(version.records, indices)
+        if len(indices) <= _FEW_ROWS:  # Held, to spare a large file another pass.
+            records = list(records()).copy
+        count = sum(1 for _ in rows_from_records(records(), fields))
+        return ChangedFile(path, source, count, fields, records)
 
     def _path(self, name: str) -> Path:
         return self.blobs.repository.shown(name)

@@ -52,7 +52,7 @@ def cached_scores(tmp_path):
 
 
 def assert_whole_outputs(repo):
-    assert sorted(os.listdir(repo.root / "out")) == ["a", "a.jsonl"]
+    assert sorted(path.name for path in (repo.root / "out").iterdir()) == ["a", "a.jsonl"]
     assert len([*map(json.loads, (repo.root / "out/a.jsonl").read_text().splitlines())]) == ROWS
     assert (repo.root / "out/a").read_text().rstrip().endswith("</html>")
 
