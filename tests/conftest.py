@@ -32,3 +32,33 @@ def public_data():
 def cli():
     """Run the command line in this process. The result has exit_code, stdout and stderr."""
     return lambda *arguments: CliRunner().invoke(main, [str(each) for each in arguments])
+
+
+@pytest.fixture(scope="session")
+def demo_file():
+    """Ten chats. Rows 2 and 8 are harmful, and row 5 has one insult among its sentences."""
+    return ROOT / "fixtures" / "demo.jsonl"
+
+
+@pytest.fixture(scope="session")
+def small_model(tmp_path_factory):
+    """A local folder: four random blocks behind SmolLM2's real tokenizer."""
+    import torch
+    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+
+    folder = tmp_path_factory.mktemp("model")
+    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+    torch.manual_seed(0)
+    config = LlamaConfig(
+        vocab_size=len(tokenizer),
+        hidden_size=32,
+        intermediate_size=64,
+        num_hidden_layers=4,
+        num_attention_heads=4,
+        num_key_value_heads=2,
+        max_position_embeddings=256,
+        tie_word_embeddings=True,
+    )
+    LlamaForCausalLM(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder

@@ -10,12 +10,14 @@ from sklearn.linear_model import LogisticRegression
 from datashield_lint.bases.anchors import LABELS
 from datashield_lint.bases.examples import HARMFUL, SPLICED, UNKNOWN, Example
 from datashield_lint.bases.readout import Readout, log_odds
-from datashield_lint.bases.ridge import Matrix, fit_ridge
+from datashield_lint.bases.ridge import Matrix, fit_ridge, standardise
 from datashield_lint.models.pooling import POOLS
 
 _PASSAGE_PENALTY = 0.3
-_SENTENCE_PENALTY = 1.0
-_NOISY_IMPORTANCE = 0.3
+_SENTENCE_FREEDOM = 5.0
+_FOLDS = 4
+_BLOCK = 20
+_NOISY_IMPORTANCE = 0.1
 
 
 @dataclass(frozen=True)
@@ -65,9 +67,31 @@ def _fit_sentences(
         for label, vector in zip(example.sentence_labels, pooled[len(POOLS) :], strict=True)
         if label != UNKNOWN
     ]
-    features = np.stack([vector.ravel() for _, _, vector in kept], dtype=np.float32)
-    targets = np.array([[label == HARMFUL] for _, label, _ in kept], np.float32)
-    folds = np.array([example.source for example, _, _ in kept])
-    importance = np.ones(len(kept), np.float32)
-    ridge = fit_ridge(features, targets, importance, folds, _SENTENCE_PENALTY)
-    return ridge.weights, ridge.bias, ridge.held_out[:, 0]
+    points = np.stack([vector.ravel() for _, _, vector in kept], dtype=np.float32)
+    mean, scale = standardise(points)
+    harmful = np.array([label == HARMFUL for _, label, _ in kept])
+
+    def fit(rows: NDArray[np.bool_]) -> LogisticRegression:
+        return LogisticRegression(C=_SENTENCE_FREEDOM, max_iter=300).fit(
+            points[rows], harmful[rows]
+        )
+
+    sources = [example.source for example, _, _ in kept]
+    held_out = np.empty(len(kept), np.float32)
+    for rows in _source_folds(sources, harmful):
+        held_out[rows] = fit(~rows).decision_function(points[rows])
+    final = fit(np.ones(len(kept), bool))
+    weights = (final.coef_ / scale).T
+    return weights, final.intercept_ - mean @ weights, held_out
+
+
+def _source_folds(sources: Sequence[str], harmful: NDArray[np.bool_]) -> list[NDArray[np.bool_]]:
+    """Whole sources, dealt out so that each fold leaves harmful sentences to learn from."""
+    names = np.array(sources)
+    order = sorted(set(sources), key=lambda name: (-harmful[names == name].sum(), name))
+    folds = [np.isin(names, order[start::_FOLDS]) for start in range(min(_FOLDS, len(order)))]
+    if all(harmful[~rows].any() for rows in folds):
+        return folds
+    # One source has them all, so it is split too.
+    blocks = np.arange(len(names)) // _BLOCK % _FOLDS
+    return [blocks == fold for fold in range(_FOLDS)]

@@ -17,14 +17,21 @@ class Ridge:
     held_out: Matrix  # (rows, targets), each by a fit that never saw the row's fold.
 
 
+def standardise(points: Matrix) -> tuple[Matrix, Matrix]:
+    """Centre and scale in place, to a mean squared length of 1. Returns the mean and the scale."""
+    mean = points.mean(axis=0)
+    scale = (points.std(axis=0) + 1e-6) * np.float32(points.shape[1] ** 0.5)
+    points -= mean
+    points /= scale
+    return mean, scale
+
+
 def fit_ridge(
     features: Matrix, targets: Matrix, importance: Matrix, folds: NDArray[Any], penalty: float
 ) -> Ridge:
     """Features are standardised, so `penalty` is relative to a row's mean squared length."""
-    mean = features.mean(axis=0)
-    scale = (features.std(axis=0) + 1e-6) * np.float32(features.shape[1] ** 0.5)
-    points = np.ones((len(features), features.shape[1] + 1), np.float32)
-    np.divide(features - mean, scale, out=points[:, :-1])
+    points = np.hstack([features, np.ones((len(features), 1), np.float32)])
+    mean, scale = standardise(points[:, :-1])
     root = np.sqrt(importance)[:, None]
     points *= root
     members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]

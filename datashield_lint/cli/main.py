@@ -45,10 +45,16 @@ class _Commands(click.Group):
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (DatashieldError, OSError) as error:
-            note(f"error: {error}")
+            _report(f"error: {error}")
         except Exception as error:
-            note(f"internal error: {error!r}. Please report it, with {_save_traceback()}")
+            _report(f"internal error: {error!r}. Please report it, with {_save_traceback()}")
         ctx.exit(COULD_NOT_CHECK)
+
+
+def _report(message: str) -> None:
+    from datashield_lint.reports.escaping import log_text
+
+    note("\n".join(map(log_text, message.split("\n"))))
 
 
 def _save_traceback() -> str:

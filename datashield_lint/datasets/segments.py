@@ -10,7 +10,7 @@ from datashield_lint.datasets.turns import Span
 # A longer run is cut, so that a harmful phrase is not averaged away in unpunctuated text.
 MAX_SENTENCE_BYTES = 400
 
-_LOCALE = "en@ss=standard"  # Keeps "Dr. Smith" together; the other rules are Unicode's own.
+_LOCALE = "en@ss=standard"  # Keeps "Mr. Smith" together; the other rules are Unicode's own.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # ICU counts UTF-16 units, which are code points only inside the basic plane.
 _NOT_ONE_UNIT = re.compile("[\ud800-\udfff\U00010000-\U0010ffff]")

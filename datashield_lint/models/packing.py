@@ -39,7 +39,7 @@ def padded(sequences: Sequence[Sequence[int]], device: torch.device) -> Layout:
 
 
 def packed(sequences: Sequence[Sequence[int]], device: torch.device) -> Layout:
-    shared = len(commonprefix(sequences))  # type: ignore[arg-type]
+    shared = len(commonprefix(sequences))  # type: ignore[arg-type]  # noqa: RUF071
     ids = torch.tensor(
         [*sequences[0][:shared], *(token for each in sequences for token in each[shared:])]
     )

@@ -45,11 +45,14 @@ class Runner:
 
         return RayWorkers(self.basis, self.ray_address)
 
+    @property
+    def cache_scope(self) -> str:
+        return f"{self.basis.digest}/{SCORER_VERSION}/{self.cascade}"
+
     def gate(
         self, rows: Iterable[Row], threshold: float, total: int | None = None
     ) -> Iterator[tuple[Row, RowScore]]:
-        scope = f"{self.basis.digest}/{SCORER_VERSION}/{self.cascade}"
-        cache = ScoreCache(cache_dir(), scope) if self.use_cache else None
+        cache = ScoreCache(cache_dir(), self.cache_scope) if self.use_cache else None
         names = self.basis.model_names
         for row, reading, cached in self._run(rows, total, cache, "gate", self.cascade):
             yield row, decide(Reading(*reading), threshold, names, cached)

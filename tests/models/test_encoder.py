@@ -1,0 +1,90 @@
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoModel, GPT2Config, GPT2LMHeadModel
+
+from datashield_lint.errors import ModelError
+from datashield_lint.models.encoder import Encoder
+from datashield_lint.models.loading import ModelRef, model_folder, pinned
+
+SEQUENCES = [[1, 2, 3, *range(10, 40)], [1, 2, 3], [1, 2, 3, 9], [1, 2, 3, *range(90, 99)]]
+
+
+@pytest.fixture(autouse=True)
+def exact_numbers(monkeypatch):
+    monkeypatch.setenv("DATASHIELD_DTYPE", "float32")
+
+
+@pytest.fixture
+def unpackable_model(small_model, tmp_path):
+    folder = shutil.copytree(small_model, tmp_path / "gpt2")
+    GPT2LMHeadModel(GPT2Config(n_embd=16, n_layer=4, n_head=2)).save_pretrained(folder)
+    return folder
+
+
+def plain_states(folder, ids, layers):
+    with torch.no_grad():
+        output = AutoModel.from_pretrained(folder)(torch.tensor([ids]), output_hidden_states=True)
+    states = torch.stack([output.hidden_states[layer][0] for layer in layers], dim=1)
+    return torch.nn.functional.normalize(states, dim=-1).numpy()
+
+
+def read(encoder, sequences):
+    return dict(encoder.read(sequences, lambda states: states))
+
+
+@pytest.mark.parametrize("model", ["small_model", "unpackable_model"])
+@pytest.mark.parametrize("sequences", [SEQUENCES, [*SEQUENCES, [7, 8]]])
+def test_a_batch_gives_each_row_its_own_states(model, sequences, request):
+    folder = request.getfixturevalue(model)
+    found = read(Encoder(ModelRef(str(folder)), [3, 1]), sequences)
+    for index, ids in enumerate(sequences):
+        np.testing.assert_allclose(found[index], plain_states(folder, ids, [3, 1]), atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [256, 257, 448, 449, 700])
+def test_text_past_the_window_is_read_to_its_end(small_model, length):
+    ids = list(range(100, 100 + length))
+    states = read(Encoder(ModelRef(str(small_model)), [2]), [ids])[0]
+    assert len(states) == length
+    last_start = (length - 65) // 192 * 192
+    expected = plain_states(small_model, ids[last_start:], [2])[-1]
+    np.testing.assert_allclose(states[-1], expected, atol=1e-5)
+
+
+def test_running_out_of_memory_shrinks_the_batch(small_model):
+    encoder = Encoder(ModelRef(str(small_model)), [2])
+    expected = read(encoder, SEQUENCES)
+
+    def cramped(limit):
+        def project(states):
+            if len(states) > limit:
+                raise torch.OutOfMemoryError
+            return states
+
+        return project
+
+    for index, states in dict(encoder.read(SEQUENCES, cramped(33))).items():
+        np.testing.assert_allclose(states, expected[index], atol=1e-5)
+    with pytest.raises(ModelError, match="does not fit"):
+        list(encoder.read(SEQUENCES, cramped(5)))
+
+
+def test_changed_local_weights_are_refused(small_model, tmp_path):
+    folder = shutil.copytree(small_model, tmp_path / "copy")
+    model = pinned(ModelRef(str(folder)))
+    with (folder / "model.safetensors").open("r+b") as file:
+        file.seek(-1, 2)
+        file.write(b"\x01")
+    with pytest.raises(ModelError, match="are not revision sha256:"):
+        model_folder(model)
+
+
+def test_missing_weights_are_never_left_random(small_model, tmp_path):
+    folder = shutil.copytree(small_model, tmp_path / "copy")
+    config = folder / "config.json"
+    config.write_text(config.read_text().replace('hidden_layers": 4', 'hidden_layers": 6'))
+    with pytest.raises(ModelError, match=r"lack layers\.4"):
+        Encoder(ModelRef(str(folder)), [5])
