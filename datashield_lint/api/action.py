@@ -10,7 +10,7 @@ from datashield_lint.api.check import check_selected
 from datashield_lint.api.context import Context
 from datashield_lint.api.masked_copies import masked_targets, write_masked
 from datashield_lint.api.selection import Selected, select, whole_files
-from datashield_lint.api.trusted_rules import rules_at
+from datashield_lint.api.trusted_rules import rules_at, validate_rules
 from datashield_lint.changes.git import GitError, Repository
 from datashield_lint.changes.github import Base, authenticated, find_base
 from datashield_lint.changes.listing import Entry, Since, differences
@@ -71,6 +71,8 @@ def open_job(inputs: Inputs) -> Iterator[Job]:
             [difference] = differences(repository, Since(base.commit, "HEAD"))
             _refuse_escaping_links(repository, rules.context.policy, difference.after)
             touched = {each.name for each in (*difference.before, *difference.after)}
+            if not touched.isdisjoint(rules.names):
+                validate_rules(repository, "HEAD", inputs.policy, inputs.basis)
             notes = list(_notes(base.commit, touched, rules.names))
             yield Job(inputs, base, rules.context, difference.after, notes)
 

@@ -55,15 +55,16 @@ def check_batch(
     if runner and configured and not _is_first(repr((runner, configured, options))):
         return None
 
-    if mode is None and not (files or configured):
-        return check_paths(context, masked_dir=masked_dir, keep_text=keep_text)
+    if not (passed or configured):  # As under `pass_filenames: false`.
+        return check_paths(context, (), mode, masked_dir=masked_dir, keep_text=keep_text)
     if mode is None:
         return _check_whole(context, files, masked_dir, keep_text)
-    if configured or passed:
-        reaches_hook = configured.admits if configured else set(passed).__contains__
-        policy = _HookPolicy(**vars(context.policy), reaches_hook=reaches_hook)
-        context = replace(context, policy=policy)
-    return check_paths(context, (), mode, masked_dir=masked_dir, keep_text=keep_text)
+    reaches_hook = configured.admits if configured else set(passed).__contains__
+    narrowed = replace(
+        context, policy=_HookPolicy(**vars(context.policy), reaches_hook=reaches_hook)
+    )
+    result = check_paths(narrowed, (), mode, masked_dir=masked_dir, keep_text=keep_text)
+    return replace(result, skipped=tuple(f for f in result.skipped if reaches_hook(Path(f.path))))
 
 
 def _check_whole(

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from datashield_lint.api.context import Context
-from datashield_lint.bases.format import MANIFEST, TENSORS, packaged_names
+from datashield_lint.bases.format import MANIFEST, TENSORS, load_basis, packaged_names
 from datashield_lint.changes.blobs import open_blobs
 from datashield_lint.changes.git import Repository
+from datashield_lint.errors import BasisError
 from datashield_lint.policy.documents import PolicyError
 from datashield_lint.policy.loading import PACKAGED_POLICIES, POLICY_FILE, WAIVERS_FILE, load_policy
+from datashield_lint.policy.waivers import load_waivers
 
 
 @dataclass(frozen=True)
@@ -25,7 +27,7 @@ def rules_at(
     repository: Repository, commit: str, policy: str | None, basis: str | None
 ) -> Iterator[TrustedRules]:
     """Relative paths start at the repository's root. Those outside it are the machine's own."""
-    with open_blobs(repository) as blobs:
+    with open_blobs(repository) as blobs, _named_by_commit(blobs.folder.resolve(), commit):
         copy, names = blobs.folder.resolve(), []
 
         def extracted(path: Path) -> Path:
@@ -46,9 +48,7 @@ def rules_at(
         elif policy not in PACKAGED_POLICIES:
             chosen = extracted(Path(policy))
             if not chosen.exists():
-                raise PolicyError(
-                    f"{policy} is not in the base commit {commit[:12]}; merge the policy first"
-                )
+                raise PolicyError(f"{chosen}: no such policy; it must be in the base commit too")
         loaded = load_policy(chosen, root=repository.root, source=copy)
 
         source = basis or loaded.basis
@@ -57,3 +57,21 @@ def rules_at(
             extracted(folder / TENSORS)
             source = extracted(folder / MANIFEST).parent
         yield TrustedRules(Context(loaded, source), names)
+
+
+@contextmanager
+def _named_by_commit(copy: Path, commit: str) -> Iterator[None]:
+    """Errors name COMMIT:PATH, not the temporary copy."""
+    try:
+        yield
+    except (PolicyError, BasisError) as error:
+        raise type(error)(str(error).replace(f"{copy}{os.sep}", f"{commit[:12]}:")) from None
+
+
+def validate_rules(
+    repository: Repository, commit: str, policy: str | None, basis: str | None
+) -> None:
+    """Once merged, broken rules would fail every later change, even the one that mends them."""
+    with rules_at(repository, commit, policy, basis) as rules:
+        load_waivers(rules.context.policy.waivers_file)
+        load_basis(rules.context.basis_name)

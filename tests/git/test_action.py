@@ -92,7 +92,7 @@ def test_a_pull_request_cannot_loosen_its_own_gate(repo, job, rows, cli):
     assert cli("waive", "a.jsonl", "--reason", "Mine").exit_code == 0
     shadow = "raise SystemExit(0)"
     files = {
-        POLICY: "exclude: ['*']",
+        POLICY: "{basis: tiny, exclude: ['*']}",
         "bases/ours/basis.json": "{}",
         ".github/workflows/gate.yml": "{}",
         "datashield_lint/__main__.py": shadow,
@@ -104,6 +104,12 @@ def test_a_pull_request_cannot_loosen_its_own_gate(repo, job, rows, cli):
     [warning] = [line for line in run.summary.splitlines() if "edits its own gate" in line]
     assert all(name in warning for name in (POLICY, WAIVERS, "bases/ours/basis.json"))
     assert "gate.yml" in run.summary
+
+
+def test_broken_rules_cannot_be_merged(repo, base, job):
+    run = job("pull_request", pull_request(repo, {POLICY: "treshold: 0.5"}))
+    assert verdict(run) == ("2", "")
+    assert f"HEAD:{POLICY}:1: unknown key" in run.summary
 
 
 def test_waivers_of_the_base_count(repo, base, job, rows, cli):
@@ -200,7 +206,7 @@ def test_a_link_out_of_the_checkout_is_not_followed(repo, base, job, rows, tmp_p
     [
         ({"variables": {"DATASHIELD_CACHE_DIR": ".cache"}}, "inside the checkout"),
         ({"scan": "some"}, "cannot be 'some'"),
-        ({"policy": "missing.yaml"}, "not in the base commit"),
+        ({"policy": "missing.yaml"}, "must be in the base commit"),
     ],
 )
 def test_bad_settings_fail_with_their_cause(base, job, options, cause):
