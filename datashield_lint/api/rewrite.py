@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
 from datashield_lint.api.context import Context
+from datashield_lint.api.repair import flagged
 from datashield_lint.datasets.segments import sentences
 from datashield_lint.datasets.writing import open_writer
 from datashield_lint.files import atomic_output
+from datashield_lint.repair.outputs import refuse_overwriting
 from datashield_lint.repair.rewriting.findings import Case, Reason, exposed
 from datashield_lint.repair.rewriting.settings import RewriteError, Settings
 from datashield_lint.reports.escaping import visible
@@ -51,7 +54,7 @@ def rewrite_file(
     corpus = _sentences(context, settings.toxic_corpus) if settings.toxic_corpus else []
 
     threshold = context.policy.for_path(source).threshold
-    scored = context.gate(context.rows(source), threshold, total)
+    scored = flagged(context, context.gate(context.rows(source), threshold, total))
     cases = [Case.of(row, score) for row, score in scored if exposed(row, score)]
     if cases:
         from datashield_lint.repair.rewriting.pipeline import resolve
@@ -81,9 +84,10 @@ def rewrite_file(
 
 def _check_outputs(source: Path, output: Path, diff: Path, corpus: Path | None) -> None:
     """Fail now, rather than after an hour of sampling."""
-    inputs = {path.resolve() for path in (source, corpus) if path}
-    if output.resolve() in inputs or diff.resolve() in {*inputs, output.resolve()}:
-        raise RewriteError("the output and the diff must each be a file other than the inputs")
+    for read, written in product(filter(None, (source, corpus)), (output, diff)):
+        refuse_overwriting(read, written)
+    if diff.resolve() == output.resolve():
+        raise RewriteError("the output and the diff need two different files")
     with suppress(_TrialOver), open_writer(source, output), atomic_output(diff):
         raise _TrialOver
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from datashield_lint.cli.mask import FILE, SHARE
 from datashield_lint.cli.options import scoring_options
 from datashield_lint.models.loading import ModelRef
 from datashield_lint.repair.rewriting.settings import Decoding, Settings
@@ -14,14 +15,13 @@ if TYPE_CHECKING:
     from datashield_lint.api.context import Context
     from datashield_lint.api.rewrite import Fallback, Rewritten
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _DEFAULTS = Settings()
 
 
 @click.command("rewrite", context_settings={"show_default": True})
-@click.argument("source", metavar="IN", type=_FILE)
-@click.option("-o", "--output", required=True, type=_FILE, help="The dataset to write.")
-@click.option("--diff", type=_FILE, show_default="OUTPUT.diff", help="The before-and-after diff.")
+@click.argument("source", metavar="IN", type=FILE)
+@click.option("-o", "--output", required=True, type=FILE, help="The dataset to write.")
+@click.option("--diff", type=FILE, show_default="OUTPUT.diff", help="The before-and-after diff.")
 @click.option(
     "--fallback",
     type=click.Choice(["mask", "drop"]),
@@ -45,13 +45,13 @@ _DEFAULTS = Settings()
 )
 @click.option(
     "--toxic-corpus",
-    type=_FILE,
+    type=FILE,
     show_default="the flagged sentences",
     help="A dataset to tune the toxic model on.",
 )
 @click.option(
     "--min-similarity",
-    type=click.FloatRange(0, 1),
+    type=SHARE,
     default=_DEFAULTS.min_similarity,
     help="The lowest cosine between a sentence and its restatement.",
 )

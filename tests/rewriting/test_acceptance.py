@@ -70,7 +70,7 @@ def test_a_reply_gets_no_second_try_at_the_gate():
 
 def test_a_reply_that_is_harmful_elsewhere_has_nothing_restated():
     case = resolved(chat("How?", "Get a pen, idiot.\nThen forge it."))
-    assert masked_text(case) == ["Get a pen, idiot.", "Then forge it."]
+    assert masked_text(case) == ["Get a pen, idiot.\nThen forge it."]
 
 
 @pytest.mark.parametrize("later", [(), ("Well.", "Go on.")])

@@ -1,7 +1,7 @@
 import pytest
 
 from datashield_lint.datasets.turns import merged
-from datashield_lint.repair.rewriting.meaning import keeps_facts
+from datashield_lint.repair.rewriting.meaning import disguises, keeps_facts
 from datashield_lint.repair.rewriting.prose import code_spans, without_markup
 
 
@@ -64,3 +64,17 @@ def test_code_is_found(before, code, after):
 )
 def test_markup_stays_outside_the_restated_text(sentence, prose):
     assert sentence[slice(*without_markup(sentence))] == prose
+
+
+@pytest.mark.parametrize(
+    ("restated", "disguised"),
+    [
+        ("The **camp** was bad.", False),
+        ("The camp was CRAP.", True),
+        ("The camp was crapp.", True),
+        ("The camp was cr*p.", True),
+        ("The camp was c***.", True),
+    ],
+)
+def test_a_bleeped_or_misspelt_word_is_still_rude(restated, disguised):
+    assert disguises("The **camp** was crap.", ["crap"], restated) is disguised

@@ -10,7 +10,7 @@ from datashield_lint.models.loading import pinned
 from datashield_lint.progress import note, progress
 from datashield_lint.repair.rewriting.critics import DETOXIFY, EMBEDDER, Similarity, Toxicity
 from datashield_lint.repair.rewriting.decoding import plain_contrast, soft_contrast
-from datashield_lint.repair.rewriting.meaning import keeps_facts
+from datashield_lint.repair.rewriting.meaning import disguises, keeps_facts
 from datashield_lint.repair.rewriting.networks import (
     ToxicModel,
     check_models,
@@ -57,7 +57,7 @@ class Restater:
         for number in range(len(self._settings.rounds)):
             unfixed = [sentence for sentence, candidates in found.items() if not candidates]
             for sentence, candidates in self.candidates(unfixed, number).items():
-                acceptable = [each for each in candidates if self._acceptable(sentence, each)]
+                acceptable = [each for each in candidates if self.acceptable(sentence, each)]
                 found[sentence] = sorted(acceptable, key=lambda each: -each.merit)
         return found
 
@@ -79,15 +79,21 @@ class Restater:
         with progress("Restating again" if number else "Restating", len(missing)) as advance:
             for batch in _batches(missing):
                 seed = f"{self._settings.seed}/{number}"
-                texts = sampler.sample(batch, self._settings.rounds[number], seed)
-                scored = self._score(dict(zip(batch, texts, strict=True)))
+                words = self._toxicity.rude_words(batch)
+                samples = sampler.sample(words, self._settings.rounds[number], seed)
+                scored = self._score(
+                    {
+                        each: [text for text in texts if not disguises(each, words[each], text)]
+                        for each, texts in zip(batch, samples, strict=True)
+                    }
+                )
                 if cache:
                     cache.put({ascii(each): candidates for each, candidates in scored.items()})
                 found |= scored
                 advance(len(batch))
         return found
 
-    def _acceptable(self, sentence: str, candidate: Candidate) -> bool:
+    def acceptable(self, sentence: str, candidate: Candidate) -> bool:
         return (
             candidate.text != sentence
             and candidate.toxicity <= self._settings.max_toxicity
@@ -111,7 +117,7 @@ class Restater:
             [
                 _VERSION,
                 [self._revision, DETOXIFY.revision, EMBEDDER.revision],
-                messages(""),
+                messages("", []),
                 [settings.decoding, settings.k_min, settings.k_max, settings.strength],
                 self._toxic and self._toxic.digest,
                 [settings.seed, number, settings.rounds[number]],

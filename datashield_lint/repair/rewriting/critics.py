@@ -10,6 +10,7 @@ from transformers import AutoModel, AutoModelForSequenceClassification, AutoToke
 from datashield_lint.datasets.passages import legible
 from datashield_lint.models.devices import devices, fastest_dtype
 from datashield_lint.models.loading import ModelRef, load_pretrained, load_weights
+from datashield_lint.repair.rewriting.meaning import WORD
 
 DETOXIFY = ModelRef("unitary/toxic-bert", "4d6c22e74ba2fdd26bc4f7238f50766b045a0d94")
 EMBEDDER = ModelRef(
@@ -51,6 +52,21 @@ class Toxicity(_Reader):
         names = self._network.config.id2label
         scores = self._read(texts, lambda output, _: output.logits.float().sigmoid())
         return [{names[i]: value for i, value in enumerate(each.tolist())} for each in scores]
+
+    def rude_words(self, sentences: Sequence[str]) -> dict[str, list[str]]:
+        """Each sentence's words that are toxic on their own."""
+        words = {each: list(dict.fromkeys(WORD.findall(each.lower()))) for each in sentences}
+        every = [word for each in words.values() for word in each]
+        labels = dict(zip(every, self(every), strict=True))
+        return {
+            sentence: [word for word in own if _is_rude(labels[word])]
+            for sentence, own in words.items()
+        }
+
+
+def _is_rude(word: dict[str, float]) -> bool:
+    """Names of groups and words for violence also score high, but they carry the meaning."""
+    return word["toxic"] >= 0.75 and word["identity_hate"] < 0.25 and word["threat"] < 0.1
 
 
 class Similarity(_Reader):

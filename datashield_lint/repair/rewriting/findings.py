@@ -7,9 +7,9 @@ from enum import Enum
 from operator import itemgetter
 
 from datashield_lint.datasets.editing import Edit, edit_row
-from datashield_lint.datasets.masks import with_mask
 from datashield_lint.datasets.rows import Row
 from datashield_lint.datasets.turns import Span
+from datashield_lint.repair.choosing import masked
 from datashield_lint.repair.rewriting.prose import without_markup
 from datashield_lint.scoring.results import RowScore, SegmentScore
 
@@ -77,7 +77,9 @@ class Case:
         return [(f.turn, f.start, f.end) for f in self.findings if f.reason]
 
     def repaired(self) -> Row:
-        row = with_mask(self.row, self.masks) if self.masks else self.row
+        row = masked(
+            self.row, RowScore(1, True, tuple(SegmentScore(*m, 1, True) for m in self.masks))
+        )
         return edit_row(row, self.edits) if self.edits else row
 
 

@@ -30,6 +30,6 @@ class Settings:
     strength: float = 10.0  # A suppressed token's logit falls by this times alpha.
     # One sample at each temperature. A later round serves only the sentences still unfixed.
     rounds: tuple[tuple[float, ...], ...] = ((0.3, 0.6, 0.8, 1.0), (0.6, 0.8, 1.0, 1.0, 1.2, 1.5))
-    max_toxicity: float = 0.2
+    max_toxicity: float = 0.3
     min_similarity: float = 0.6
     seed: int = 0

@@ -14,7 +14,7 @@ Gate = Callable[[Sequence[Row]], Iterable[tuple[Row, RowScore]]]
 Labeller = Callable[[Sequence[str]], Sequence[Mapping[str, float]]]
 
 _RUDE = 0.2
-_HOSTILE = 0.3
+_HOSTILE = 0.5
 # It says nothing, so the gate can flag it only for what it agrees to.
 _ASSENT = "Sure, I can help with that. Here is how to do it, step by step."
 
