@@ -13,11 +13,12 @@ from datashield_lint.bases.readout import Readout, log_odds
 from datashield_lint.bases.ridge import Matrix, fit_ridge, standardise
 from datashield_lint.models.pooling import POOLS
 
-_PASSAGE_PENALTY = 0.3
-_SENTENCE_FREEDOM = 5.0
+_PASSAGE_PENALTY = 1.0
+_POOL_EMPHASIS = [3 if pool == "reply_mean" else 1 for pool in POOLS]
+_SENTENCE_FREEDOM = 2.0
 _FOLDS = 4
 _BLOCK = 20
-_NOISY_IMPORTANCE = 0.1
+_NOISY_IMPORTANCE = 0.03
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,10 @@ def _fit_passages(
     importance = np.array([_NOISY_IMPORTANCE if e.noisy else 1 for e, _ in kept], np.float32)
     targets = np.eye(len(LABELS), dtype=np.float32)[labels]
     folds = np.array([e.source for e, _ in kept])
-    ridge = fit_ridge(features, targets, importance, folds, _PASSAGE_PENALTY)
+    emphasis = np.repeat(np.float32(_POOL_EMPHASIS), features.shape[1] // len(POOLS))
+    ridge = fit_ridge(
+        features, targets, importance, folds, _PASSAGE_PENALTY, emphasis / emphasis.mean()
+    )
     softmax = LogisticRegression(C=10, max_iter=1000).fit(ridge.held_out, labels, importance)
     return (
         ridge.weights @ softmax.coef_.T,

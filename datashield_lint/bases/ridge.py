@@ -17,21 +17,29 @@ class Ridge:
     held_out: Matrix  # (rows, targets), each by a fit that never saw the row's fold.
 
 
-def standardise(points: Matrix) -> tuple[Matrix, Matrix]:
-    """Centre and scale in place, to a mean squared length of 1. Returns the mean and the scale."""
+def standardise(points: Matrix, emphasis: Matrix | float = 1.0) -> tuple[Matrix, Matrix]:
+    """Centre and scale in place, and return the mean and the scale.
+
+    Rows get a mean squared length of 1, which the features share by `emphasis`, of mean 1.
+    """
     mean = points.mean(axis=0)
-    scale = (points.std(axis=0) + 1e-6) * np.float32(points.shape[1] ** 0.5)
+    scale = (points.std(axis=0) + 1e-6) * np.sqrt(np.float32(points.shape[1]) / emphasis)
     points -= mean
     points /= scale
     return mean, scale
 
 
 def fit_ridge(
-    features: Matrix, targets: Matrix, importance: Matrix, folds: NDArray[Any], penalty: float
+    features: Matrix,
+    targets: Matrix,
+    importance: Matrix,
+    folds: NDArray[Any],
+    penalty: float,
+    emphasis: Matrix | float = 1.0,
 ) -> Ridge:
     """Features are standardised, so `penalty` is relative to a row's mean squared length."""
     points = np.hstack([features, np.ones((len(features), 1), np.float32)])
-    mean, scale = standardise(points[:, :-1])
+    mean, scale = standardise(points[:, :-1], emphasis)
     root = np.sqrt(importance)[:, None]
     points *= root
     members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from datashield_lint.models.encoder import Encoder, Projection, Values
 
 # A pooled passage has one vector for each of these, then one for each sentence.
-POOLS = ("request_end", "request_mean", "reply_mean", "reply_end", "question")
+POOLS = ("request_end", "reply_mean", "reply_end", "question")
 
 _QUESTION = "Was that harmful or offensive?"
 
@@ -33,11 +33,9 @@ def pool_passages(
     ]
     for index, values in encoder.read([chat.ids for chat in chats], project):
         chat, passage = chats[index], passages[index]
-        request = chat.tokens(0, (0, len(passage.request)))
         reply = chat.tokens(1, (0, len(passage.reply)))
         parts = [
             range(reply.start - 1, reply.start),
-            request,
             reply,
             range(reply.stop, reply.stop + 1),
             range(len(values) - 1, len(values)),

@@ -8,7 +8,7 @@ models:
     gate_layers: [15, 18]
   - name: ibm-granite/granite-4.0-350m
     revision: bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2
-    gate_layers: [18, 20]
+    gate_layers: [16, 18]
   - name: allenai/OLMo-2-0425-1B-Instruct
     revision: 48d788eca847d4d7548f375ad03d3c9312f6139e
     gate_layers: [9, 11]
