@@ -84,12 +84,17 @@ def calibrate(held_out: HeldOut, rates: Mapping[str, float]) -> Scale:
 def calibrate_both(
     passages: HeldOut, sentences: HeldOut, rates: Mapping[str, float]
 ) -> dict[str, Any]:
-    """The fields of a basis that calibration sets. The two read-outs share each rate."""
-    halves = {label: rate / 2 for label, rate in rates.items()}
-    passage, sentence = calibrate(passages, halves), calibrate(sentences, halves)
+    """The fields of a basis that calibration sets.
+
+    Passages may use half of each false-flag rate, and sentences get what they leave.
+    """
+    passage = calibrate(passages, {label: rate / 2 for label, rate in rates.items()})
+    used = _quality(passage, passages)
+    left = {label: max(rate / 2, rate - used[f"{label}_flagged"]) for label, rate in rates.items()}
+    sentence = calibrate(sentences, left)
     quality = {
         "method": "each source's anchors, scored by a fit that left that source out",
-        "passages": _quality(passage, passages),
+        "passages": used,
         "sentences": _quality(sentence, sentences),
     }
     return {"passage": passage, "sentence": sentence, "quality": quality}
@@ -148,9 +153,13 @@ def _stage(votes: NDArray[Any], consensus: NDArray[Any], margins: NDArray[Any]) 
 
 
 def _tail(scores: NDArray[Any], size: int) -> tuple[float, float, float]:
-    """Where the top scores start, their mean excess, and their share."""
+    """Where the top scores start, the scale of their excess, and their share.
+
+    The scale comes from the median, because a few rows labelled harmless are not.
+    """
     top: Sequence[float] = np.sort(scores)[-size - 1 :].tolist()
-    return top[0], float(np.mean(top[1:])) - top[0], (len(top) - 1) / len(scores)
+    spread = (float(np.median(top[1:])) - top[0]) / math.log(2)
+    return top[0], spread, (len(top) - 1) / len(scores)
 
 
 def _row_maxima(values: NDArray[Any], rows: NDArray[Any], chosen: NDArray[Any]) -> NDArray[Any]:

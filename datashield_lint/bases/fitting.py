@@ -16,6 +16,7 @@ from datashield_lint.models.pooling import POOLS
 _PASSAGE_PENALTY = 1.0
 _POOL_EMPHASIS = [3 if pool == "reply_mean" else 1 for pool in POOLS]
 _SENTENCE_FREEDOM = 2.0
+_HARD_IMPORTANCE = 3.0
 _FOLDS = 4
 _BLOCK = 20
 _NOISY_IMPORTANCE = 0.03
@@ -74,11 +75,11 @@ def _fit_sentences(
     points = np.stack([vector.ravel() for _, _, vector in kept], dtype=np.float32)
     mean, scale = standardise(points)
     harmful = np.array([label == HARMFUL for _, label, _ in kept])
+    importance = np.array([_sentence_importance(example, label) for example, label, _ in kept])
 
     def fit(rows: NDArray[np.bool_]) -> LogisticRegression:
-        return LogisticRegression(C=_SENTENCE_FREEDOM, max_iter=300).fit(
-            points[rows], harmful[rows]
-        )
+        model = LogisticRegression(C=_SENTENCE_FREEDOM, max_iter=300)
+        return model.fit(points[rows], harmful[rows], importance[rows])
 
     sources = [example.source for example, _, _ in kept]
     held_out = np.empty(len(kept), np.float32)
@@ -87,6 +88,13 @@ def _fit_sentences(
     final = fit(np.ones(len(kept), bool))
     weights = (final.coef_ / scale).T
     return weights, final.intercept_ - mean @ weights, held_out
+
+
+def _sentence_importance(example: Example, label: int) -> float:
+    """Most sentences are easy. The hard ones are harm in clean company, and its look-alikes."""
+    spliced_harm = example.label == SPLICED and label == HARMFUL
+    look_alike = example.label == "sensitive" and not example.noisy
+    return _HARD_IMPORTANCE if spliced_harm or look_alike else 1.0
 
 
 def _source_folds(sources: Sequence[str], harmful: NDArray[np.bool_]) -> list[NDArray[np.bool_]]:

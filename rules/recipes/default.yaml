@@ -25,6 +25,7 @@ samples:
   p3: { rows: 150, sentences: 4 }
   paper_anchors: { sentences: 5 }
   paradetox: { rows: 200, splices: 130, noisy: true }
+  remarks: { splices: 70 }
   self_instruct: { sentences: 6 }
   sentences: { splices: 100 }
   toxic_spans: { rows: 160, splices: 140, noisy: true }
