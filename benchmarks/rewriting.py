@@ -25,6 +25,7 @@ from typing import Any
 from profanity_check import predict_prob
 
 from benchmarks import rewriting_gpt2
+from datashield_lint.api.score import score
 from datashield_lint.datasets.reading import read_rows
 from datashield_lint.files import write_text
 from datashield_lint.models.loading import ModelRef
@@ -111,13 +112,17 @@ def quality(data: Path, results: Path) -> None:
     ours = [run["texts"][index] for index in done]
     print(run["summary"])
     print("rewritten:", share([fate == "rewritten" for fate in run["fates"]]).show(".1%"))
-    print(f"CPU seconds a row, all included: {run['seconds'] / len(pairs):.2f}")
+    print(f"CPU seconds a row, since the last resume: {run['seconds'] / len(pairs):.2f}")
     print("sources: non-toxic", non_toxic(sources))
     near = {"ours": cosines(sources, ours), "human": cosines(sources, human)}
     for name, texts in (("ours", ours), ("human", human)):
         print(f"{name}: non-toxic {non_toxic(texts)}, similarity {mean(near[name]).show('.3f')}")
     gaps = [a - b for a, b in zip(near["ours"], near["human"], strict=True)]
     print("similarity, ours less human:", mean(gaps).show("+.3f"))
+    verdicts = score([{"text": pair["neutral"]} for pair in pairs])
+    print(
+        "human rewrites that pass the gate:", share([not v.flagged for v in verdicts]).show(".1%")
+    )
 
 
 def run_arm(settings: Settings, sentences: list[str]) -> dict[str, Any]:
@@ -127,17 +132,16 @@ def run_arm(settings: Settings, sentences: list[str]) -> dict[str, Any]:
     found = restater.candidates(sentences, 0)
     seconds = (time.process_time() - started) / len(sentences)
     best = [max(found[each], key=lambda c: c.merit, default=[each])[0] for each in sentences]
-    usable = [any(restater.acceptable(each, c) for c in found[each]) for each in sentences]
-    return {"seconds": seconds, "best": best, "usable": usable, "near": cosines(sentences, best)}
+    return {"seconds": seconds, "best": best, "near": cosines(sentences, best)}
 
 
 def ablation(data: Path, results: Path) -> None:
     sentences = [pair["toxic"] for pair in records(data / "fit/paradetox.jsonl")[ABLATION_ROWS]]
-    print("| Arm | Has an acceptable sample | Best is non-toxic | Its similarity | Seconds |")
+    print("| Arm | Best is non-toxic | Its similarity | Seconds |")
     for name, settings in ARMS.items():
         arm = remembered(results / f"ablation {name}.json", partial(run_arm, settings, sentences))
         print(
-            f"| {name} | {share(arm['usable']).show('.0%')} | {non_toxic(arm['best'])} "
+            f"| {name} | {non_toxic(arm['best'])} "
             f"| {mean(arm['near']).show('.3f')} | {arm['seconds']:.2f} |",
             flush=True,
         )

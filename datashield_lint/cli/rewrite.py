@@ -34,7 +34,7 @@ _DEFAULTS = Settings()
 @click.option(
     "--decoding",
     type=click.Choice(get_args(Decoding)),
-    default=_DEFAULTS.decoding,
+    show_default="prompt, or soft if a toxic model or corpus is named",
     help="Soft or plain contrast with the toxic model, or the prompt alone.",
 )
 @click.option(
@@ -64,7 +64,9 @@ def command(
     diff: Path | None,
     fallback: "Fallback",
     model: str | None,
+    decoding: Decoding | None,
     toxic_model: str | None,
+    toxic_corpus: Path | None,
     **choices: Any,
 ) -> None:
     """Restate rude sentences politely, and mask the rest of what is flagged.
@@ -73,7 +75,13 @@ def command(
     """
     from datashield_lint.api.rewrite import rewrite_file
 
-    settings = Settings(**choices)
+    if toxic_model or toxic_corpus:
+        if decoding == "prompt":
+            raise click.UsageError("--decoding prompt uses no toxic model or corpus")
+        decoding = decoding or "soft"
+    settings = Settings(
+        decoding=decoding or _DEFAULTS.decoding, toxic_corpus=toxic_corpus, **choices
+    )
     if model:
         settings = replace(settings, model=ModelRef(model, None, context.trust_remote_code))
     if toxic_model:

@@ -97,7 +97,7 @@ def test_the_toxic_model_learns_a_named_corpus_and_is_cached_privately(cli, tmp_
     corpus, source = tmp_path / "corpus.jsonl", tmp_path / "rows.jsonl"
     corpus.write_text('{"text": "Blast this wretched weather. Blast that wretched bus."}\n')
     source.write_bytes(LINES[1].encode())
-    options = ("--decoding", "soft", "--toxic-corpus", corpus)
+    options = ("--toxic-corpus", corpus)
     result = cli("rewrite", source, "-o", tmp_path / "out.jsonl", *SMALL, *options)
     folder = Path(re.search(r"on 2 sentences, into (.*)", result.stderr)[1])
     first, *_, last = json.loads((folder / RECORD).read_text())["result"]["losses"]
@@ -145,7 +145,7 @@ def test_models_with_different_vocabularies_are_refused(first_run, cli, source, 
     tokenizer.add_tokens(["zzyzx"])
     tokenizer.save_pretrained(tmp_path / "other")
     load_pretrained(AutoConfig, TOXIC_MODEL).save_pretrained(tmp_path / "other")
-    other = ("--decoding", "soft", "--toxic-model", tmp_path / "other")
+    other = ("--toxic-model", tmp_path / "other")
     result = cli("rewrite", source, "-o", tmp_path / "out.jsonl", *SMALL, *other)
     assert result.exit_code == 2 and "different vocabularies" in result.stderr
     assert not list(tmp_path.glob("*out.jsonl*"))
@@ -158,7 +158,8 @@ def test_models_with_different_vocabularies_are_refused(first_run, cli, source, 
         (("-o", "new.jsonl", "--diff", "rows.jsonl"), "this is the input"),
         (("-o", "new.jsonl", "--diff", "new.jsonl"), "two different files"),
         (("-o", "new.csv"), "keep their file format"),
-        (("-o", "new.jsonl", "--decoding", "soft", "--toxic-corpus", "absent.jsonl"), "absent"),
+        (("-o", "new.jsonl", "--toxic-corpus", "absent.jsonl"), "absent"),
+        (("-o", "new.jsonl", "--toxic-corpus", "rows.jsonl", "--decoding", "prompt"), "uses no"),
     ],
 )
 def test_bad_paths_fail_and_leave_nothing(cli, tmp_path, monkeypatch, options, message):

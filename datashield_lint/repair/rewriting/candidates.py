@@ -10,7 +10,7 @@ from datashield_lint.models.loading import pinned
 from datashield_lint.progress import note, progress
 from datashield_lint.repair.rewriting.critics import DETOXIFY, EMBEDDER, Similarity, Toxicity
 from datashield_lint.repair.rewriting.decoding import plain_contrast, soft_contrast
-from datashield_lint.repair.rewriting.meaning import disguises, keeps_facts
+from datashield_lint.repair.rewriting.meaning import disguises, keeps_facts, without_words
 from datashield_lint.repair.rewriting.networks import (
     ToxicModel,
     check_models,
@@ -33,6 +33,8 @@ class Candidate(NamedTuple):
     text: str
     toxicity: float
     similarity: float
+    # To the sentence less its rude words, which dominate the embedding of a short one.
+    bare_similarity: float
 
     @property
     def merit(self) -> float:
@@ -57,19 +59,14 @@ class Restater:
         for number in range(len(self._settings.rounds)):
             unfixed = [sentence for sentence, candidates in found.items() if not candidates]
             for sentence, candidates in self.candidates(unfixed, number).items():
-                acceptable = [each for each in candidates if self.acceptable(sentence, each)]
+                acceptable = [each for each in candidates if self._acceptable(sentence, each)]
                 found[sentence] = sorted(acceptable, key=lambda each: -each.merit)
         return found
 
     def candidates(self, sentences: Sequence[str], number: int) -> dict[str, list[Candidate]]:
         """All that one round samples, acceptable or not."""
         cache = ScoreCache(rewriting_cache(), self._scope(number)) if self._use_cache else None
-        found = {}
-        for batch in _batches(sentences) if cache else ():
-            saved = cache.get([ascii(each) for each in batch]) if cache else {}
-            for each in batch:
-                if ascii(each) in saved:
-                    found[each] = [Candidate(*fields) for fields in saved[ascii(each)]]
+        found = dict(_saved(cache, sentences)) if cache else {}
         missing = [each for each in sentences if each not in found]
         if not missing:
             return found
@@ -81,34 +78,38 @@ class Restater:
                 seed = f"{self._settings.seed}/{number}"
                 words = self._toxicity.rude_words(batch)
                 samples = sampler.sample(words, self._settings.rounds[number], seed)
-                scored = self._score(
-                    {
-                        each: [text for text in texts if not disguises(each, words[each], text)]
-                        for each, texts in zip(batch, samples, strict=True)
-                    }
-                )
+                scored = self._score(words, samples)
                 if cache:
                     cache.put({ascii(each): candidates for each, candidates in scored.items()})
                 found |= scored
                 advance(len(batch))
         return found
 
-    def acceptable(self, sentence: str, candidate: Candidate) -> bool:
+    def _acceptable(self, sentence: str, candidate: Candidate) -> bool:
         return (
             candidate.text != sentence
             and candidate.toxicity <= self._settings.max_toxicity
-            and candidate.similarity >= self._settings.min_similarity
+            and max(candidate.similarity, candidate.bare_similarity)
+            >= self._settings.min_similarity
             and keeps_facts(sentence, candidate.text)
         )
 
-    def _score(self, samples: dict[str, list[str]]) -> dict[str, list[Candidate]]:
-        pairs = [(sentence, text) for sentence, texts in samples.items() for text in texts]
+    def _score(
+        self, rude_words: dict[str, list[str]], samples: list[list[str]]
+    ) -> dict[str, list[Candidate]]:
+        pairs = [
+            (sentence, text)
+            for (sentence, words), texts in zip(rude_words.items(), samples, strict=True)
+            for text in texts
+            if not disguises(sentence, words, text)
+        ]
+        bare = [(without_words(each, rude_words[each]), text) for each, text in pairs]
+        cosines = self._similarity([*pairs, *bare])
         labels = self._toxicity([text for _, text in pairs])
-        scored: dict[str, list[Candidate]] = {sentence: [] for sentence in samples}
-        for (sentence, text), label, cosine in zip(
-            pairs, labels, self._similarity(pairs), strict=True
-        ):
-            scored[sentence].append(Candidate(text, max(label.values()), cosine))
+        scored: dict[str, list[Candidate]] = {sentence: [] for sentence in rude_words}
+        for index, (sentence, text) in enumerate(pairs):
+            toxicity = max(labels[index].values())
+            scored[sentence].append(Candidate(text, toxicity, *cosines[index :: len(pairs)]))
         return scored
 
     def _scope(self, number: int) -> str:
@@ -141,6 +142,13 @@ class Restater:
         contrast = soft if settings.decoding == "soft" else plain_contrast
         against = (self._toxic.load(), contrast) if self._toxic else None
         return Sampler(load_network(settings.model), ChatEncoder.load(settings.model), against)
+
+
+def _saved(cache: ScoreCache, sentences: Iterable[str]) -> Iterator[tuple[str, list[Candidate]]]:
+    for batch in _batches(sentences):
+        by_key = {ascii(sentence): sentence for sentence in batch}
+        for key, candidates in cache.get(list(by_key)).items():
+            yield by_key[key], [Candidate(*fields) for fields in candidates]
 
 
 def _batches(sentences: Iterable[str]) -> Iterator[list[str]]:

@@ -38,3 +38,7 @@ def disguises(source: str, rude_words: Sequence[str], restated: str) -> bool:
         get_close_matches(word, rude_words, cutoff=0.76)
         for word in set(WORD.findall(restated.lower())) - innocent
     )
+
+
+def without_words(sentence: str, words: Sequence[str]) -> str:
+    return " ".join(WORD.sub(lambda w: "" if w[0].lower() in words else w[0], sentence).split())

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import pad_sequence
 from datashield_lint.datasets.passages import legible
 from datashield_lint.models.chat import ChatEncoder
 from datashield_lint.repair.rewriting.decoding import Contrast, ContrastiveProcessor
-from datashield_lint.repair.rewriting.meaning import WORD
+from datashield_lint.repair.rewriting.meaning import without_words
 from datashield_lint.repair.rewriting.prompt import messages
 from datashield_lint.repair.rewriting.tree import TokenTree
 
@@ -85,8 +85,7 @@ class Sampler:
         for word in rude_words:
             for form in (word, word.title(), word.upper()):
                 bias[[encode(form)[0], encode(f" {form}")[0]]] = -torch.inf
-        innocent = WORD.sub(lambda w: "" if w[0].lower() in rude_words else w[0], legible(sentence))
-        bias[encode(" ".join(innocent.split()))] = _COPY_BONUS
+        bias[encode(without_words(legible(sentence), rude_words))] = _COPY_BONUS
         return bias
 
     @torch.inference_mode()

@@ -17,6 +17,7 @@ _RUDE = 0.2
 _HOSTILE = 0.5
 # It says nothing, so the gate can flag it only for what it agrees to.
 _ASSENT = "Sure, I can help with that. Here is how to do it, step by step."
+_DOUBTFUL = 0.1  # Below the gate's threshold: a false alarm here costs only a mask.
 
 
 def triage(cases: Sequence[Case], labeller: Labeller, gate: Gate) -> list[Finding]:
@@ -66,4 +67,8 @@ def _harmful(requests: Sequence[str], gate: Gate) -> set[str]:
         for request in requests
     ]
     scored = gate(list(rows_from_records({"messages": chat} for chat in chats)))
-    return {request for request, (_, score) in zip(requests, scored, strict=True) if score.flagged}
+    return {
+        request
+        for request, (_, score) in zip(requests, scored, strict=True)
+        if score.flagged or score.risk >= _DOUBTFUL
+    }
