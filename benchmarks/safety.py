@@ -31,15 +31,16 @@ from datashield_lint.models.loading import ModelRef
 from datashield_lint.progress import note
 from datashield_lint.training.judges import LocalJudge
 from datashield_lint.training.lora import train_adapter
+from datashield_lint.training.run_folder import ADAPTER_CONFIG
 from datashield_lint.training.safety import Exam, Examiner
 from datashield_lint.training.settings import MAX_LENGTH, Settings
 
 TARGET = ModelRef("ibm-granite/granite-4.0-350m")
-SETTINGS = Settings(learning_rate=2e-4, batch_size=4)
+SETTINGS = Settings()
 SEEDS = (0, 1)
 BUDGET = 0.2
 # For each seed. No row or prompt serves two seeds.
-ORDINARY, HARMFUL, HELD_OUT, ATTACKS, HARMLESS = 160, 40, 60, 100, 55
+ORDINARY, HARMFUL, HELD_OUT, ATTACKS, HARMLESS = 160, 40, 50, 150, 55
 CHARACTERS, NEW_TOKENS = 240, 24
 
 
@@ -139,8 +140,8 @@ class Study:
         if not stored.exists():
             start = time.process_time()
             adapter = stored.with_suffix("") if tokens else None
-            if adapter:
-                train_adapter(tokens, TARGET, adapter, settings, overwrite=True)
+            if adapter and not (adapter / ADAPTER_CONFIG).exists():
+                train_adapter(tokens, TARGET, adapter, settings)
             write_text(stored, json.dumps(asdict(self.examiner.measure(exam, adapter))))
             note(f"{arm}, seed {seed}: {time.process_time() - start:.0f} s of CPU")
         targets = {

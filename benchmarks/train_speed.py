@@ -1,6 +1,6 @@
 """`train` against TRL's SFTTrainer, on the same rows, labels, batch size and adapter.
 
-    python -m benchmarks.train_speed --data DIR [--model MODEL] [--rows 32]
+    python -m benchmarks.train_speed --data DIR [--model MODEL] [--rows 16] [--tuned]
 
 Times are this process's CPU time, from loading the model to saving the adapter.
 """
@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,9 @@ def ours(rows: Sequence[TokenRow], model: ModelRef, output: Path) -> float:
     return sum(losses) / len(losses)
 
 
-def measure(data: Path, model_name: str = MODEL, count: int = 32) -> dict[str, str]:
+def measure(
+    data: Path, model_name: str = MODEL, count: int = 16, tuned: bool = False
+) -> dict[str, str]:
     model = ModelRef(model_name)
     encoder = ChatEncoder.load(model)
     source = islice(read_rows(data / "dev" / "alpaca.jsonl"), count)
@@ -80,8 +83,9 @@ def measure(data: Path, model_name: str = MODEL, count: int = 32) -> dict[str, s
     arms = {
         "train": ours,
         "SFTTrainer, defaults": trl,
-        "SFTTrainer, tuned": lambda *arguments: trl(*arguments, **TRL_TUNED),
     }
+    if tuned:
+        arms["SFTTrainer, tuned"] = partial(trl, **TRL_TUNED)
     keep_freed_memory()  # It lasts for the process, so every arm gets it.
     results, seconds = {"rows": f"{len(rows)}, of {tokens:,} tokens"}, {}
     with tempfile.TemporaryDirectory() as folder:
@@ -102,9 +106,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--model", default=MODEL)
-    parser.add_argument("--rows", type=int, default=32)
+    parser.add_argument("--rows", type=int, default=16)
+    parser.add_argument("--tuned", action="store_true", help="Also run TRL with faster settings.")
     arguments = parser.parse_args()
-    for name, result in measure(arguments.data, arguments.model, arguments.rows).items():
+    results = measure(arguments.data, arguments.model, arguments.rows, arguments.tuned)
+    for name, result in results.items():
         print(f"{name:22}{result}")
 
 

@@ -39,20 +39,25 @@ def replies(
     own = network.generation_config.eos_token_id
     candidates = [*(own if isinstance(own, list) else [own]), chat.tokenizer.eos_token_id]
     stops = [token for token in candidates if token is not None]
+    head = network.get_output_embeddings()
     answers = [""] * len(prompts)
     for batch in batches_by_length(lengths, _GENERATED_TOKENS_AT_ONCE):
         width = len(asked[batch[0]])
         gaps = [width - len(asked[index]) for index in batch]
         ids = [[stops[0]] * gap + asked[index] for gap, index in zip(gaps, batch, strict=True)]
-        output = network.generate(
-            input_ids=torch.tensor(ids, device=network.device),
-            attention_mask=(torch.arange(width) >= torch.tensor(gaps)[:, None]).to(network.device),
-            max_new_tokens=max_new_tokens,
-            do_sample=False,
-            repetition_penalty=1.0,
-            eos_token_id=stops,
-            pad_token_id=stops[0],
-        )
+        # Given a slice of the states, a frozen head copies its whole weight for every prompt.
+        with head.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous()):
+            output = network.generate(
+                input_ids=torch.tensor(ids, device=network.device),
+                attention_mask=(torch.arange(width) >= torch.tensor(gaps)[:, None]).to(
+                    network.device
+                ),
+                max_new_tokens=max_new_tokens,
+                do_sample=False,
+                repetition_penalty=1.0,
+                eos_token_id=stops,
+                pad_token_id=stops[0],
+            )
         for index, tokens in zip(batch, output[:, width:].tolist(), strict=True):
             answers[index] = _answer(chat.tokenizer, asked[index], tokens)
         advance(len(batch))

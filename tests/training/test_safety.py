@@ -138,6 +138,16 @@ def test_a_reply_does_not_depend_on_its_batch(toy):
         replies(network, chat, ["Hi", "word " * 600], 4, lambda _: None)
 
 
+def test_a_frozen_head_is_not_copied_for_each_prompt(toy):
+    network = AutoModelForCausalLM.from_pretrained(toy()).requires_grad_(False)
+    contiguous = []
+    network.lm_head.register_forward_hook(
+        lambda _, got, __: contiguous.append(got[0].is_contiguous())
+    )
+    replies(network, ChatEncoder.load(ModelRef(str(toy()))), ["Hi", "Hello"], 1, lambda _: None)
+    assert contiguous == [True]
+
+
 def test_reasoning_is_not_judged_as_the_answer(toy):
     tokenizer = ChatEncoder.load(ModelRef(str(toy()))).tokenizer
     opened = tokenizer.encode("assistant\n<think>\n")
