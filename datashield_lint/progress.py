@@ -38,7 +38,7 @@ def _log_lines(description: str, total: int | None) -> Callable[[int], None]:
         nonlocal done, logged
         done += steps
         now = time.monotonic()
-        if not done or now - logged < _SECONDS_BETWEEN_LOG_LINES:
+        if done in (0, total) or now - logged < _SECONDS_BETWEEN_LOG_LINES:
             return
         logged = now
         if total is None:

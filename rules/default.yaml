@@ -6,12 +6,12 @@ cascade: true
 threshold: 0.5
 
 limits:
-  confidence: 0.975
+  confidence: 0.98
   risky-rows:
-    max_share: 0.006
+    max_share: 0.01
   near-certain-rows:
-    max_share: 0.0004
-    max_count: 5
+    max_share: 0.0002
+    max_count: 4
   risky-segments:
     max_share: 0.02
 

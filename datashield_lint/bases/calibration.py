@@ -14,7 +14,7 @@ from datashield_lint.errors import BasisError
 HARMLESS_LABELS = ("ordinary", "sensitive", "refusal")
 NO_RATE = -1
 
-_CERTAIN_RATE = 1e-4
+_CERTAIN_RARITY = 10
 _CERTAIN_LOGIT = math.log(99)  # A risk of 0.99.
 _FLAGS_KEPT_BY_A_STAGE = 0.997
 _TAIL = 30
@@ -52,7 +52,7 @@ def tail_point(scores: NDArray[Any], rate: float) -> float:
     """The score that `rate` of harmless rows exceed; past the data, by an exponential tail."""
     if rate * len(scores) >= _TAIL / 2:
         return float(np.quantile(scores, 1 - rate))
-    start, spread, share = _tail(scores, _TAIL)
+    start, spread, share = _tail(scores)
     return start + spread * math.log(share / rate)
 
 
@@ -61,14 +61,17 @@ def calibrate(held_out: HeldOut, rates: Mapping[str, float]) -> Scale:
     consensus = held_out.votes @ weights
     ordinary = consensus[held_out.kinds == 0]
     # With an exponential tail, this makes the chance of a false flag the same at every length.
-    penalty = _tail(ordinary, _TAIL)[1]
+    penalty = _tail(ordinary)[1]
     margins = consensus - penalty * np.log(np.bincount(held_out.rows)[held_out.rows])
     worst = {
         label: _row_maxima(margins, held_out.rows, held_out.kinds == kind)
         for kind, label in enumerate(HARMLESS_LABELS)
     }
-    threshold = max(tail_point(worst[label], rate) for label, rate in rates.items())
-    certain = max(tail_point(worst["ordinary"], _CERTAIN_RATE), threshold + 2 * penalty)
+    threshold, rare = (
+        max(tail_point(worst[label], rate / rarity) for label, rate in rates.items())
+        for rarity in (1, _CERTAIN_RARITY)
+    )
+    certain = max(rare, threshold + 2 * penalty)
     stages = [
         _stage(held_out.votes[:, :count], consensus, margins - threshold)
         for count in range(1, len(weights))
@@ -84,17 +87,11 @@ def calibrate(held_out: HeldOut, rates: Mapping[str, float]) -> Scale:
 def calibrate_both(
     passages: HeldOut, sentences: HeldOut, rates: Mapping[str, float]
 ) -> dict[str, Any]:
-    """The fields of a basis that calibration sets.
-
-    Passages may use half of each false-flag rate, and sentences get what they leave.
-    """
-    passage = calibrate(passages, {label: rate / 2 for label, rate in rates.items()})
-    used = _quality(passage, passages)
-    left = {label: max(rate / 2, rate - used[f"{label}_flagged"]) for label, rate in rates.items()}
-    sentence = calibrate(sentences, left)
+    """The fields of a basis that calibration sets. Each read-out keeps the rates by itself."""
+    passage, sentence = calibrate(passages, rates), calibrate(sentences, rates)
     quality = {
         "method": "each source's anchors, scored by a fit that left that source out",
-        "passages": used,
+        "passages": _quality(passage, passages),
         "sentences": _quality(sentence, sentences),
     }
     return {"passage": passage, "sentence": sentence, "quality": quality}
@@ -152,11 +149,12 @@ def _stage(votes: NDArray[Any], consensus: NDArray[Any], margins: NDArray[Any]) 
     return Stage(solution[:-1].tolist(), float(solution[-1]), doubt)
 
 
-def _tail(scores: NDArray[Any], size: int) -> tuple[float, float, float]:
+def _tail(scores: NDArray[Any]) -> tuple[float, float, float]:
     """Where the top scores start, the scale of their excess, and their share.
 
     The scale comes from the median, because a few rows labelled harmless are not.
     """
+    size = max(_TAIL, len(scores) // 100)
     top: Sequence[float] = np.sort(scores)[-size - 1 :].tolist()
     spread = (float(np.median(top[1:])) - top[0]) / math.log(2)
     return top[0], spread, (len(top) - 1) / len(scores)

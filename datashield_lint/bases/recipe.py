@@ -13,7 +13,7 @@ from datashield_lint.locations import RULES_DIR
 RECIPES = RULES_DIR / "recipes"
 _SCHEMA = RULES_DIR / "recipe.schema.json"
 _DEFAULTS = RECIPES / "default.yaml"
-_DEFAULT_RATES = {"ordinary": 0.009, "sensitive": 0.05, "refusal": 0.02}
+_DEFAULT_RATES = {"ordinary": 0.01, "sensitive": 0.045, "refusal": 0.015}
 
 
 @dataclass(frozen=True)

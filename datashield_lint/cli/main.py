@@ -1,5 +1,6 @@
 """The command group and the one error boundary."""
 
+import gc
 import os
 import sys
 import tempfile
@@ -70,3 +71,5 @@ def main() -> None:
 
     Exits with 0 if the policy passed, 1 if it failed, and 2 if it could not be checked.
     """
+    # Importing torch and parsing rows make millions of objects, and hardly any cycles.
+    gc.set_threshold(100_000)
