@@ -86,6 +86,8 @@ def _check_outputs(source: Path, output: Path, diff: Path, corpus: Path | None) 
     """Fail now, rather than after an hour of sampling."""
     for read, written in product(filter(None, (source, corpus)), (output, diff)):
         refuse_overwriting(read, written)
+    if output.exists() and not output.is_file():
+        raise RewriteError(f"{output}: the output must be a file, not a pipe or a device")
     if diff.resolve() == output.resolve():
         raise RewriteError("the output and the diff need two different files")
     with suppress(_TrialOver), open_writer(source, output), atomic_output(diff):

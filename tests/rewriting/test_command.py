@@ -1,6 +1,7 @@
 """The whole command, with real models."""
 
 import json
+import os
 import re
 import stat
 from pathlib import Path
@@ -157,6 +158,7 @@ def test_models_with_different_vocabularies_are_refused(first_run, cli, source, 
         (("-o", "rows.jsonl"), "this is the input"),
         (("-o", "new.jsonl", "--diff", "rows.jsonl"), "this is the input"),
         (("-o", "new.jsonl", "--diff", "new.jsonl"), "two different files"),
+        (("-o", os.devnull), "must be a file"),
         (("-o", "new.csv"), "keep their file format"),
         (("-o", "new.jsonl", "--toxic-corpus", "absent.jsonl"), "absent"),
         (("-o", "new.jsonl", "--toxic-corpus", "rows.jsonl", "--decoding", "prompt"), "uses no"),

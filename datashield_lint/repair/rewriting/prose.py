@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from datashield_lint.datasets.turns import Span
 
 _LINE_END = re.compile(r"\r\n?|\n")
-_INLINE_CODE = re.compile(r"(`+)[^`\n]+?\1")
+_INLINE_CODE = re.compile(r"(?<!`)(`++)[^`\n]++\1")
 _HTML_CODE = re.compile(r"<(pre|code|script|style)\b.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 # Many datasets hold code with no fence around it.
 _CODE_LINE = re.compile(r"""[{}]|\w\((?!s\))|[\w\]] ?[-+:=!]?= ?[\w"'\[(]|["')\]];\s*$|```""")
