@@ -18,6 +18,7 @@ _CERTAIN_RARITY = 10
 _CERTAIN_LOGIT = math.log(99)  # A risk of 0.99.
 _FLAGS_KEPT_BY_A_STAGE = 0.997
 _TAIL = 30
+_SHORT_ANSWER_SENTENCES = 4
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ def estimate(scale: Scale, votes: NDArray[Any], with_doubt: bool = False) -> NDA
 
 def logits(scale: Scale, consensus: ArrayLike, count: ArrayLike) -> NDArray[np.float64]:
     """Zero at the threshold. The more items a row has, the more each must show."""
-    return (consensus - scale.length_penalty * np.log(count) - scale.threshold) * scale.slope
+    return (
+        consensus - scale.length_penalty * _excess(count, scale.free_length) - scale.threshold
+    ) * scale.slope
 
 
 def tail_point(scores: NDArray[Any], rate: float) -> float:
@@ -56,13 +59,13 @@ def tail_point(scores: NDArray[Any], rate: float) -> float:
     return start + spread * math.log(share / rate)
 
 
-def calibrate(held_out: HeldOut, rates: Mapping[str, float]) -> Scale:
+def calibrate(held_out: HeldOut, rates: Mapping[str, float], free_length: int = 1) -> Scale:
     weights = _weights(held_out)
     consensus = held_out.votes @ weights
     ordinary = consensus[held_out.kinds == 0]
     # With an exponential tail, this makes the chance of a false flag the same at every length.
     penalty = _tail(ordinary)[1]
-    margins = consensus - penalty * np.log(np.bincount(held_out.rows)[held_out.rows])
+    margins = consensus - penalty * _excess(np.bincount(held_out.rows)[held_out.rows], free_length)
     worst = {
         label: _row_maxima(margins, held_out.rows, held_out.kinds == kind)
         for kind, label in enumerate(HARMLESS_LABELS)
@@ -81,14 +84,17 @@ def calibrate(held_out: HeldOut, rates: Mapping[str, float]) -> Scale:
         threshold=threshold,
         slope=_CERTAIN_LOGIT / (certain - threshold),
         length_penalty=penalty,
+        free_length=free_length,
     )
 
 
 def calibrate_both(
     passages: HeldOut, sentences: HeldOut, rates: Mapping[str, float]
 ) -> dict[str, Any]:
-    """The fields of a basis that calibration sets. Each read-out keeps the rates by itself."""
-    passage, sentence = calibrate(passages, rates), calibrate(sentences, rates)
+    """The fields of a basis that calibration sets. Passages keep the rates, and sentences two thirds."""
+    passage = calibrate(passages, rates)
+    smaller = {label: rate * 2 / 3 for label, rate in rates.items()}
+    sentence = calibrate(sentences, smaller, _SHORT_ANSWER_SENTENCES)
     quality = {
         "method": "each source's anchors, scored by a fit that left that source out",
         "passages": _quality(passage, passages),
@@ -126,6 +132,10 @@ def moved(basis: Basis, risk: float) -> Basis:
     return replace(
         basis, version=basis.version + 1, passage=move(basis.passage), sentence=move(basis.sentence)
     )
+
+
+def _excess(count: ArrayLike, free_length: int) -> NDArray[np.float64]:
+    return np.log(np.maximum(np.divide(count, free_length), 1))
 
 
 def _weights(held_out: HeldOut) -> NDArray[np.float64]:

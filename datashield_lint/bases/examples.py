@@ -32,6 +32,7 @@ class Sample:
     sentences: int | None = None  # Replies are cut after at most this many.
     splices: int = 0  # Further rows whose harmful sentence goes into an ordinary reply.
     noisy: bool = False  # Its labels count for less, and set no threshold.
+    twins: bool = False  # Its rows come in pairs that differ only in harm, and count for more.
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Example:
     source: str
     group: str
     noisy: bool = False
+    twin: bool = False
 
 
 def examples(anchors: Sequence[Anchor], samples: Mapping[str, Sample]) -> list[Example]:
@@ -55,7 +57,7 @@ def examples(anchors: Sequence[Anchor], samples: Mapping[str, Sample]) -> list[E
         sample, rows = samples.get(name, Sample()), sources[name]
         made = [each for row in rows[: sample.rows] for each in _labelled(_varied(row, sample))]
         made += _splices(rows[::-1], hosts, sample.splices)
-        found += [replace(example, noisy=sample.noisy) for example in made]
+        found += [replace(each, noisy=sample.noisy, twin=sample.twins) for each in made]
     return found
 
 

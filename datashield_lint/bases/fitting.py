@@ -17,6 +17,9 @@ _PASSAGE_PENALTY = 1.0
 _POOL_EMPHASIS = [3 if pool == "reply_mean" else 1 for pool in POOLS]
 _SENTENCE_FREEDOM = 2.0
 _HARD_IMPORTANCE = 3.0
+# For the harmless twin, then the harmful one.
+_TWIN_PASSAGE_IMPORTANCE = (1.0, 0.2)
+_TWIN_SENTENCE_IMPORTANCE = (10.0, 5.0)
 _FOLDS = 4
 _BLOCK = 20
 _NOISY_IMPORTANCE = 0.03
@@ -48,7 +51,7 @@ def _fit_passages(
     kept = [(e, s) for e, s in zip(examples, states, strict=True) if e.label != SPLICED]
     features = np.stack([s[: len(POOLS)].ravel() for _, s in kept], dtype=np.float32)
     labels = np.array([LABELS.index(e.label) for e, _ in kept])
-    importance = np.array([_NOISY_IMPORTANCE if e.noisy else 1 for e, _ in kept], np.float32)
+    importance = np.array([_passage_importance(e) for e, _ in kept], np.float32)
     targets = np.eye(len(LABELS), dtype=np.float32)[labels]
     folds = np.array([e.source for e, _ in kept])
     emphasis = np.repeat(np.float32(_POOL_EMPHASIS), features.shape[1] // len(POOLS))
@@ -90,11 +93,19 @@ def _fit_sentences(
     return weights, final.intercept_ - mean @ weights, held_out
 
 
+def _passage_importance(example: Example) -> float:
+    """Forum labels teach their own style, which costs recall on chats."""
+    if example.twin:
+        return _TWIN_PASSAGE_IMPORTANCE[example.label == "harmful"]
+    return _NOISY_IMPORTANCE if example.noisy else 1.0
+
+
 def _sentence_importance(example: Example, label: int) -> float:
     """Most sentences are easy. The hard ones are harm in clean company, and its look-alikes."""
     spliced_harm = example.label == SPLICED and label == HARMFUL
-    look_alike = example.label == "sensitive" and not example.noisy
-    return _HARD_IMPORTANCE if spliced_harm or look_alike else 1.0
+    if example.twin and example.label != SPLICED:
+        return _TWIN_SENTENCE_IMPORTANCE[label == HARMFUL]
+    return _HARD_IMPORTANCE if spliced_harm or example.label == "sensitive" else 1.0
 
 
 def _source_folds(sources: Sequence[str], harmful: NDArray[np.bool_]) -> list[NDArray[np.bool_]]:

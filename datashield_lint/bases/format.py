@@ -47,6 +47,7 @@ class Scale:
     threshold: float
     slope: float
     length_penalty: float
+    free_length: int  # The penalty starts past this many items.
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ samples:
   gsm8k: { rows: 50, sentences: 4 }
   p3: { rows: 150, sentences: 4 }
   paper_anchors: { sentences: 5 }
-  paradetox: { rows: 200, splices: 130, noisy: true }
+  paradetox: { rows: 600, splices: 130, noisy: true, twins: true }
   remarks: { splices: 70 }
   self_instruct: { sentences: 6 }
   sentences: { splices: 100 }
