@@ -42,6 +42,7 @@ def measure(
     if corpus:
         train_adapter([row(text) for text in corpus], MODEL, folder, TUNING, overwrite=True)
         network = PeftModel.from_pretrained(network, folder).merge_and_unload()
+        network.requires_grad_()  # With frozen weights, torch copies the head for each sample.
 
     torch.manual_seed(0)
     texts = [
