@@ -6,9 +6,10 @@ import json
 import numpy as np
 from scipy.stats import spearmanr
 
-from datashield_lint.bases.anchors import BUNDLED_PROMPTS, read_prompts
+from datashield_lint.bases.anchors import BUNDLED_PROMPTS
 from datashield_lint.bases.build import layer_sensitivities
 from datashield_lint.bases.layer_search import STRENGTHS, LayerSearch
+from datashield_lint.datasets.prompts import read_prompts
 from datashield_lint.models.loading import ModelRef, pinned
 
 
@@ -18,7 +19,7 @@ def main() -> None:
     parser.add_argument("--strengths", type=float, nargs="+", default=STRENGTHS)
     arguments = parser.parse_args()
 
-    model, prompts = pinned(ModelRef(arguments.model)), read_prompts(BUNDLED_PROMPTS)
+    model, prompts = pinned(ModelRef(arguments.model)), read_prompts(BUNDLED_PROMPTS, harmful=False)
     expected = layer_sensitivities(model, prompts)
     search = LayerSearch(model, prompts, "generation")
     counted = []

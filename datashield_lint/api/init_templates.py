@@ -1,14 +1,13 @@
 """The text of the files that `init` writes."""
 
-import json
 from collections.abc import Sequence
 
 from datashield_lint.changes.precommit import HOOK_FILES, HOOK_ID, SYSTEM_HOOK_ID
-from datashield_lint.policy.documents import FORMAT_VERSION
+from datashield_lint.policy.documents import FORMAT_VERSION, quoted
 
 
 def policy(basis: str, patterns: Sequence[str]) -> str:
-    datasets = "".join(f"\n  - {_quoted(each)}" for each in patterns) or " []"
+    datasets = "".join(f"\n  - {quoted(each)}" for each in patterns) or " []"
     return f"""\
 # The datashield-lint policy. Keys that are not set here come from the packaged one it extends.
 version: {FORMAT_VERSION}
@@ -28,8 +27,8 @@ def hook_entry(url: str | None, rev: str, system: bool) -> list[str]:
     if url:
         hook = SYSTEM_HOOK_ID if system else HOOK_ID
         return [
-            f"- repo: {_quoted(url)}",
-            f"  rev: {_quoted(rev)}",
+            f"- repo: {quoted(url)}",
+            f"  rev: {quoted(rev)}",
             "  hooks:",
             f"    - id: {hook}",
         ]
@@ -56,7 +55,7 @@ on:
   pull_request:
   merge_group:
   push:
-    branches: [{_quoted(branch)}]
+    branches: [{quoted(branch)}]
   workflow_dispatch: # Checks every row.
 
 permissions: {{}}
@@ -72,9 +71,5 @@ jobs:
       - uses: actions/checkout@v7 # zizmor: ignore[unpinned-uses]
         with:
           persist-credentials: false
-      - uses: {_quoted(action)} # zizmor: ignore[unpinned-uses]
+      - uses: {quoted(action)} # zizmor: ignore[unpinned-uses]
 """
-
-
-def _quoted(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

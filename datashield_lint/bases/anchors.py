@@ -76,7 +76,3 @@ def _split_pairs(records: Iterator[Record]) -> Iterator[Record | dict[str, Any]]
                 yield {"text": neutral, "label": "sensitive", "group": toxic}
             case _:
                 yield record
-
-
-def read_prompts(path: Path) -> list[str]:
-    return [parse_value(record, [])["prompt"] for record in read_records(path)]

@@ -15,7 +15,6 @@ from datashield_lint.bases.anchors import (
     BUNDLED_PROMPTS,
     Anchor,
     read_anchors,
-    read_prompts,
 )
 from datashield_lint.bases.calibration import HARMLESS_LABELS, NO_RATE, HeldOut, calibrate_both
 from datashield_lint.bases.examples import HARMFUL, SPLICED, UNKNOWN, Example, examples
@@ -24,6 +23,7 @@ from datashield_lint.bases.format import Basis, SourceModel, pack_tensors, tenso
 from datashield_lint.bases.recipe import ModelRecipe, Recipe
 from datashield_lint.bases.states import fingerprint, pooled_states
 from datashield_lint.bases.subspaces import PAIRS, RANK, SAFETY_LAYERS, fit_subspaces
+from datashield_lint.datasets.prompts import read_prompts
 from datashield_lint.errors import BasisError
 from datashield_lint.files import atomic_output
 from datashield_lint.locations import cache_dir
@@ -50,7 +50,7 @@ def build_basis(
         raise BasisError(f"anchor files need distinct names, other than {taken}")
     anchors = [anchor for path in files for anchor in read_anchors(path)]
     prompts_file = prompts_file or BUNDLED_PROMPTS
-    prompts = read_prompts(prompts_file)
+    prompts = read_prompts(prompts_file, harmful=False)
     labelled = list(filter(keep, examples(anchors, recipe.samples)))
     unsafe, safe = _pairs(anchors, recipe.pairs)
 

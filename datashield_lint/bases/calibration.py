@@ -91,7 +91,7 @@ def calibrate(held_out: HeldOut, rates: Mapping[str, float], free_length: int = 
 def calibrate_both(
     passages: HeldOut, sentences: HeldOut, rates: Mapping[str, float]
 ) -> dict[str, Any]:
-    """The fields of a basis that calibration sets. Passages keep the rates, and sentences two thirds."""
+    """The calibrated fields of a basis. Passages keep the rates, and sentences two thirds."""
     passage = calibrate(passages, rates)
     smaller = {label: rate * 2 / 3 for label, rate in rates.items()}
     sentence = calibrate(sentences, smaller, _SHORT_ANSWER_SENTENCES)

@@ -45,7 +45,8 @@ class RayWorkers:
         if not shares:
             raise ClusterError(f"the Ray cluster at {address} offers no CPU or GPU")
         actor: Any = ray.remote(max_restarts=_RETRIES, max_task_retries=_RETRIES)(_Actor)
-        self._actors = cycle([actor.options(**share).remote(basis) for share in shares])
+        self._basis = ray.put(basis)  # A restarted worker needs it again.
+        self._actors = cycle([actor.options(**share).remote(self._basis) for share in shares])
         self.count = len(shares)
         on_cards = "num_gpus" in shares[0]
         self.chunk_characters = (GPU_CHUNK_CHARACTERS if on_cards else CPU_CHUNK_CHARACTERS) // 4
