@@ -11,6 +11,7 @@ from datashield_lint.scoring import cluster
 @pytest.fixture
 def ray_address(monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_worker_niceness", "0")  # Else a busy machine starves the workers.
     # Ray then binds to the loopback address, and does not look for another.
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import ray
