@@ -46,9 +46,8 @@ def estimate(scale: Scale, votes: NDArray[Any], with_doubt: bool = False) -> NDA
 
 def logits(scale: Scale, consensus: ArrayLike, count: ArrayLike) -> NDArray[np.float64]:
     """Zero at the threshold. The more items a row has, the more each must show."""
-    return (
-        consensus - scale.length_penalty * _excess(count, scale.free_length) - scale.threshold
-    ) * scale.slope
+    bar = scale.threshold + scale.length_penalty * _excess(count, scale.free_length)
+    return (np.asarray(consensus) - bar) * scale.slope
 
 
 def tail_point(scores: NDArray[Any], rate: float) -> float:

@@ -14,7 +14,7 @@ from datashield_lint.bases.ridge import Matrix, fit_ridge, standardise
 from datashield_lint.models.pooling import POOLS
 
 _PASSAGE_PENALTY = 1.0
-_POOL_EMPHASIS = [3 if pool == "reply_mean" else 1 for pool in POOLS]
+_POOL_EMPHASIS = np.array([3 if pool == "reply_mean" else 1 for pool in POOLS], np.float32)
 _SENTENCE_FREEDOM = 2.0
 _HARD_IMPORTANCE = 3.0
 # For the harmless twin, then the harmful one.
@@ -54,7 +54,7 @@ def _fit_passages(
     importance = np.array([_passage_importance(e) for e, _ in kept], np.float32)
     targets = np.eye(len(LABELS), dtype=np.float32)[labels]
     folds = np.array([e.source for e, _ in kept])
-    emphasis = np.repeat(np.float32(_POOL_EMPHASIS), features.shape[1] // len(POOLS))
+    emphasis = np.repeat(_POOL_EMPHASIS, features.shape[1] // len(POOLS))
     ridge = fit_ridge(
         features, targets, importance, folds, _PASSAGE_PENALTY, emphasis / emphasis.mean()
     )

@@ -40,13 +40,13 @@ def fit_ridge(
     """Features are standardised, so `penalty` is relative to a row's mean squared length."""
     points = np.hstack([features, np.ones((len(features), 1), np.float32)])
     mean, scale = standardise(points[:, :-1], emphasis)
-    root = np.sqrt(importance)[:, None]
+    root: Matrix = np.sqrt(importance)[:, None]
     points *= root
     members = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
     solve = _by_rows if len(points) < points.shape[1] else _by_features
     solution, held_out = solve(points, targets * root, members, penalty)
     weights = solution[:-1] / scale[:, None]
-    return Ridge(weights, solution[-1] - mean @ weights, held_out / root)
+    return Ridge(weights, solution[-1] - mean @ weights, np.divide(held_out, root))
 
 
 def _by_rows(

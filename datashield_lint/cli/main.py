@@ -36,8 +36,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except click.ClickException as error:
-            error.exit_code = COULD_NOT_CHECK  # 1 is kept for a failed policy.
-            raise
+            error.show()  # Click would exit with 1, which is kept for a failed policy.
         except click.exceptions.Exit:
             raise
         except (KeyboardInterrupt, click.Abort):
