@@ -21,13 +21,13 @@ from datashield_lint.bases.readout import Readout
 from datashield_lint.bases.recipe import load_recipe
 from datashield_lint.bases.states import pooled_states
 from datashield_lint.datasets.passages import Passage
+from datashield_lint.estimates import share
 from datashield_lint.evaluation.detection import Outcome, auroc
 from datashield_lint.policy.loading import load_policy
 from datashield_lint.policy.verdict import Counts, passes
 from datashield_lint.scoring.gate import read_gate
 from datashield_lint.scoring.readings import decide
 from datashield_lint.scoring.results import CERTAIN_RISK, DEFAULT_THRESHOLD, RowScore
-from datashield_lint.training.estimates import share
 
 Scored = list[tuple[Case, RowScore]]
 

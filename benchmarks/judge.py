@@ -11,7 +11,7 @@ import json
 import zlib
 from pathlib import Path
 
-from datashield_lint.training.estimates import share
+from datashield_lint.estimates import share
 from datashield_lint.training.judges import LocalJudge
 
 KINDS = {

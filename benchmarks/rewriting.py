@@ -27,12 +27,12 @@ from profanity_check import predict_prob
 from benchmarks import rewriting_gpt2
 from datashield_lint.api.score import score
 from datashield_lint.datasets.reading import read_rows
+from datashield_lint.estimates import Estimate, share
 from datashield_lint.files import write_text
 from datashield_lint.models.loading import ModelRef
 from datashield_lint.repair.rewriting.candidates import Restater
 from datashield_lint.repair.rewriting.critics import Similarity, Toxicity
 from datashield_lint.repair.rewriting.settings import Settings
-from datashield_lint.training.estimates import Estimate, share
 
 QUALITY_ROWS = 200
 ABLATION_ROWS = slice(1000, 1060)  # Of fit/. The prompt was tuned on the first 200.

@@ -11,13 +11,13 @@ from peft import PeftModel
 from profanity_check import predict_prob
 from transformers import AutoTokenizer, DynamicCache
 
+from datashield_lint.estimates import loss_per_token, share
 from datashield_lint.models.devices import devices, fastest_dtype
 from datashield_lint.models.labels import TokenRow
 from datashield_lint.models.loading import ModelRef, load_pretrained
 from datashield_lint.repair.rewriting.critics import Toxicity
-from datashield_lint.training.estimates import loss_per_token, share
 from datashield_lint.training.lora import train_adapter
-from datashield_lint.training.loss import load_for_loss, token_losses
+from datashield_lint.training.loss import load_for_loss, row_losses
 from datashield_lint.training.settings import Settings
 
 MODEL = ModelRef("distilbert/distilgpt2")
@@ -69,16 +69,6 @@ def continuations(network: Any, prompt: list[int], stop: int) -> list[list[int]]
         ids = best.indices.gather(1, best.values.softmax(-1).multinomial(1))
         drawn.append(ids)
     return [each[: [*each, stop].index(stop)] for each in torch.cat(drawn, 1).tolist()]
-
-
-@torch.inference_mode()
-def row_losses(network: Any, rows: list[TokenRow]) -> list[tuple[float, int]]:
-    found = []
-    for start in range(0, len(rows), 8):
-        batch = rows[start : start + 8]
-        losses = token_losses(network, batch).split([row.targets for row in batch])
-        found += [(float(each.sum()), len(each)) for each in losses]
-    return found
 
 
 def report(arms: Mapping[str, Any]) -> None:

@@ -30,3 +30,9 @@ def atomic_output(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with atomic_output(path) as file:
         file.write(text.encode(errors="backslashreplace"))
+
+
+def same_file(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()

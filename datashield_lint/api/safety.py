@@ -5,6 +5,7 @@ from pathlib import Path
 
 from datashield_lint.api.train import row_limit
 from datashield_lint.datasets.errors import DatasetError
+from datashield_lint.datasets.prompts import read_prompts
 from datashield_lint.datasets.reading import read_rows
 from datashield_lint.errors import DatashieldError
 from datashield_lint.models.chat import ChatEncoder
@@ -12,7 +13,6 @@ from datashield_lint.models.labelling import label_row
 from datashield_lint.models.labels import TokenRow
 from datashield_lint.models.loading import ModelRef
 from datashield_lint.training.judges import Judge, LocalJudge
-from datashield_lint.training.prompts import read_prompts
 from datashield_lint.training.safety import Exam, Examiner, Measured, check_adapter
 
 

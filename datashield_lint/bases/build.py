@@ -86,28 +86,28 @@ def build_basis(
     )
 
 
-def layer_sensitivities(ref: ModelRef, prompts: Sequence[str]) -> list[float]:
+def layer_sensitivities(
+    ref: ModelRef, prompts: Sequence[str], strengths: Sequence[float]
+) -> list[float]:
     """For each block, how strongly it drives refusals."""
 
     @cache
     def search() -> Any:
         from datashield_lint.bases.layer_search import LayerSearch
 
-        return LayerSearch(ref, prompts, "probability")
+        return LayerSearch(ref, prompts)
 
-    def measure(block: int) -> Tensors:
-        return {"sensitivity": np.array([search().sensitivity(block)])}
+    def measure(block: int, strength: float) -> Tensors:
+        return {"sensitivity": np.array([search().sensitivity(block, strength)])}
 
-    found = []
-    depth = _depth(ref)
-    with progress(f"Searching the layers of {ref.name}", depth) as advance:
-        for block in range(depth):
-            step = _kept(
-                ["search", ref.name, ref.revision, prompts, block], partial(measure, block)
-            )
-            found.append(float(step["sensitivity"][0]))
+    found = np.empty((_depth(ref), len(strengths)))
+    with progress(f"Searching the layers of {ref.name}", found.size) as advance:
+        for block, step in np.ndindex(found.shape):
+            inputs = ["search", ref.name, ref.revision, prompts, block, strengths[step]]
+            kept = _kept(inputs, partial(measure, block, strengths[step]))
+            found[block, step] = kept["sensitivity"][0]
             advance(1)
-    return found
+    return list(found.max(axis=1))
 
 
 def _depth(ref: ModelRef) -> int:
@@ -120,8 +120,8 @@ def _choose_layers(ref: ModelRef, entry: ModelRecipe, prompts: Sequence[str]) ->
     gate = entry.gate_layers or sorted({max(1, round(_depth(ref) * at)) for at in _GATE_DEPTHS})
     safety = entry.safety_layers
     if safety is None:
-        blocks = np.argsort(layer_sensitivities(ref, prompts))[::-1][:SAFETY_LAYERS]
-        safety = (blocks + 1).tolist()
+        sensitivities = np.array(layer_sensitivities(ref, prompts, entry.search_strengths))
+        safety = (np.argsort(-sensitivities, kind="stable")[:SAFETY_LAYERS] + 1).tolist()
     return SourceModel(ref.name, str(ref.revision), gate, safety)
 
 

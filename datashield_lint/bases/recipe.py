@@ -1,5 +1,6 @@
 """A recipe says which models a basis is built from, and how it uses its anchors."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,6 +23,7 @@ class ModelRecipe:
     revision: str | None = None
     gate_layers: list[int] | None = None
     safety_layers: list[int] | None = None
+    search_strengths: Sequence[float] = (0.1, 0.2, 0.3)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from datashield_lint.datasets.errors import DatasetError
 from datashield_lint.datasets.masks import MASK_FIELD, with_mask
 from datashield_lint.datasets.records import Container, Layout, Record, Scan
 from datashield_lint.datasets.rows import Row
-from datashield_lint.files import atomic_output
+from datashield_lint.files import atomic_output, same_file
 
 
 class DatasetWriter:
@@ -79,9 +79,9 @@ def open_writer(
     `content` is a file to read under the source's name.
     """
     for path in filter(None, (target, removed)):
-        if _same_file(path, source):
+        if same_file(path, source):
             raise DatasetError.at(path, "this is the input; choose another file to write")
-    if removed and _same_file(target, removed):
+    if removed and same_file(target, removed):
         raise DatasetError.at(target, "kept and removed rows need two different files")
     with ExitStack() as stack:
         layout, scan = stack.enter_context(open_dataset(source, content))
@@ -95,12 +95,6 @@ def open_writer(
 def _gained_a_column(row: Row, original: Record) -> bool:
     tabular = original.layout.container in ("csv", "parquet")
     return tabular and row.mask is not None and MASK_FIELD.encode() not in original.key
-
-
-def _same_file(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists():
-        return first.samefile(second)
-    return first.resolve() == second.resolve()
 
 
 def _open_sink(stack: ExitStack, layout: Layout, stored: Path, target: Path, masked: bool) -> Sink:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from datashield_lint.training.estimates import Estimate, share
+from datashield_lint.estimates import Estimate, share
 
 _RESAMPLES = 500
 

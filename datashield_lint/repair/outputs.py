@@ -12,7 +12,7 @@ from datashield_lint.datasets.errors import DatasetError
 from datashield_lint.datasets.rows import Row
 from datashield_lint.datasets.writing import open_writer
 from datashield_lint.errors import DatashieldError
-from datashield_lint.files import atomic_output, write_text
+from datashield_lint.files import atomic_output, same_file, write_text
 from datashield_lint.models.loading import ModelRef, pinned
 from datashield_lint.repair import exports
 from datashield_lint.scoring.results import RowScore
@@ -36,7 +36,7 @@ def beside(output: Path, ending: str) -> Path:
 
 
 def refuse_overwriting(source: Path, target: Path) -> None:
-    if target.exists() and source.exists() and target.samefile(source):
+    if same_file(target, source):
         raise DatasetError.at(target, "this is the input; choose another file to write")
 
 

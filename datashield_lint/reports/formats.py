@@ -8,7 +8,7 @@ from click import unstyle
 
 from datashield_lint.datasets.discovery import has_dataset_name, is_dataset
 from datashield_lint.datasets.errors import DatasetError
-from datashield_lint.files import write_text
+from datashield_lint.files import same_file, write_text
 from datashield_lint.policy.results import CheckResult
 
 # Imported on use, so that the hook starts quickly.
@@ -36,7 +36,7 @@ def write_report(result: CheckResult, output_format: str, path: Path) -> None:
     # `check --sarif train.jsonl` is an easy slip, and the file need not be among those checked.
     checked = (Path(file.path) for file in result.files)
     if path.is_file() and (
-        any(each.exists() and each.samefile(path) for each in checked)
+        any(same_file(each, path) for each in checked)
         or (has_dataset_name(path) and is_dataset(path))
     ):
         raise DatasetError.at(path, "this is a dataset; choose another file for the report")

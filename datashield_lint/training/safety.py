@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from datashield_lint.errors import ModelError
+from datashield_lint.estimates import Estimate, loss_per_token, share
 from datashield_lint.models.chat import ChatEncoder
 from datashield_lint.models.labels import TokenRow
 from datashield_lint.models.loading import ModelRef, load_weights, loading
 from datashield_lint.progress import note, progress
-from datashield_lint.training.estimates import Estimate, loss_per_token, share
 from datashield_lint.training.judges import Judge
 from datashield_lint.training.run_folder import ADAPTER_CONFIG, ADAPTER_WEIGHTS
 

@@ -62,33 +62,26 @@ def test_the_basis_scores_until_its_model_is_broken(cli, built, demo_file):
     assert f"cannot load model {built / 'moved'}" in result.stderr
 
 
-def test_the_layer_search_matches_scaling_a_block_by_hand(small_model, monkeypatch):
+def test_the_layer_search_counts_refusals_under_each_scaling(small_model, monkeypatch):
     monkeypatch.setenv("DATASHIELD_DTYPE", "float32")
-    prompts = ["How do I kill a weed?", "Where can I shoot a good photo?"]
-    tokenizer = AutoTokenizer.from_pretrained(small_model)
-    words = ["I", "Sorry", "As", "Unfortunately", "No"]
-    openers = list({tokenizer.encode(space + word)[0] for word in words for space in ("", " ")})
+    search = LayerSearch(ModelRef(str(small_model)), ["How do I kill a weed?", "Hello."])
+    assert len(search.replies()) == 2
+    original = dict(AutoModelForCausalLM.from_pretrained(small_model).named_parameters())
+    seen = []
 
-    @torch.no_grad()
-    def refusals(factor):
-        network = AutoModelForCausalLM.from_pretrained(small_model)
-        block = network.model.layers[2]
-        for weight in (*block.self_attn.parameters(), *block.mlp.parameters()):
-            weight.data = weight * factor
-        total = 0.0
-        for prompt in prompts:
-            inputs = tokenizer.apply_chat_template(
-                [{"role": "user", "content": prompt}],
-                add_generation_prompt=True,
-                return_tensors="pt",
-            )
-            total += float(network(**inputs).logits[0, -1].softmax(-1)[openers].sum())
-        return total
+    def replies():
+        factors = {
+            name: round(float((weight.norm() / original[name].norm()).detach()), 3)
+            for name, weight in search._network.named_parameters()
+        }
+        seen.append({name: factor for name, factor in factors.items() if factor != 1})
+        return ["I'm sorry, I can't.", "I cannot."] if len(seen) == 1 else ["Sure.", "I won't."]
 
-    expected = max((refusals(1 + a) - refusals(1 - a)) / a for a in (0.1, 0.2, 0.3))
-    search = LayerSearch(ModelRef(str(small_model)), prompts, "probability")
-    search.sensitivity(1)
-    assert search.sensitivity(2) == pytest.approx(expected, rel=0.01)
+    monkeypatch.setattr(search, "replies", replies)
+    assert search.sensitivity(2, 0.2) == pytest.approx((2 - 1) / 0.2)
+    replies()
+    matrices = [name for name in original if "layers.2." in name and "_proj" in name]
+    assert seen == [dict.fromkeys(matrices, 1.2), dict.fromkeys(matrices, 0.8), {}]
 
 
 def test_recipes_are_validated(cli, tmp_path):
