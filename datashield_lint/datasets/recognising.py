@@ -21,6 +21,8 @@ _DATASET_KEY = re.compile(
 _PROSE = re.compile(r"(?:[^\W\d_]\W? \S*?){3}[^\W\d_]|[\u0e00-\u0eff\u3040-\u9fff]{6}")
 _WORD = re.compile(r"[^\W\d_]{2}")  # Enough in JSON Lines, which is seldom anything but data.
 _SAMPLE_CHARACTERS = 2000
+# What `filter` leaves beside its output. No trainer reads it.
+_REMOVAL_KEYS = {"version", "row", "line", "hash", "reason", "method", "risk", "spans", "record"}
 
 
 def is_dataset(
@@ -46,6 +48,8 @@ def is_dataset(
                     # Settings may have comments, as tsconfig.json does.
                     if not one_object or _DATASET_KEY.search(record.data):
                         return True
+                    continue
+                if isinstance(value, dict) and value.keys() == _REMOVAL_KEYS:
                     continue
                 if settings_like and record.index == 0:
                     if _is_row(record, value, fields) or _holds_rows(value, fields):

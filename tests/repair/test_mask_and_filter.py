@@ -167,3 +167,11 @@ def test_a_bad_command_writes_nothing(run, few, arguments, cause):
     before = few.read_bytes()
     assert cause in run(*arguments.split(), exit_code=2)
     assert list(few.parent.iterdir()) == [few] and few.read_bytes() == before
+
+
+def test_a_filtered_folder_passes_with_its_removed_rows_beside_it(cli, demo_file, tmp_path):
+    assert cli("filter", demo_file, "-o", tmp_path / "kept.jsonl", "--basis", "tiny").exit_code == 0
+    assert (tmp_path / "kept.removed.jsonl").read_text()
+    result = cli("check", tmp_path, "--basis", "tiny", "--format", "json")
+    assert result.exit_code == 0, result.stderr
+    assert len(json.loads(result.stdout)["skipped"]) == 1
