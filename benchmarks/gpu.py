@@ -1,12 +1,13 @@
 """Score 14,000 rows with random weights in the shapes of the paper's three models, on a GPU.
 
-Then compare CUDA with the processor on real weights. Needs about 35 GB of scratch space.
+Then compare the card with the processor on the same weights. Needs about 35 GB of scratch space.
 """
 
 import argparse
 import random
 import tempfile
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,8 +18,10 @@ from transformers import AutoConfig, AutoModel, AutoTokenizer
 from datashield_lint.bases.format import Basis, SourceModel, load_basis, pack_tensors, tensor_name
 from datashield_lint.bases.subspaces import RANK
 from datashield_lint.datasets.reading import read_rows, rows_from_records
+from datashield_lint.datasets.rows import Row
 from datashield_lint.models.devices import devices
 from datashield_lint.models.loading import ModelRef, load_pretrained, pinned
+from datashield_lint.scoring.results import RowScore
 from datashield_lint.scoring.runner import Runner
 from datashield_lint.scoring.scorer import Scorer
 
@@ -31,6 +34,7 @@ _SHAPES = {
 }
 # A row's context, reply and instruction together, about as long as Dolly's on average.
 _ROW_CHARACTERS = 780
+_ROWS_COMPARED = 12
 
 
 def random_basis(folder: Path, shrink: int) -> Basis:
@@ -59,11 +63,25 @@ def random_basis(folder: Path, shrink: int) -> Basis:
     return replace(template, models=models, tensor_bytes=pack_tensors(tensors))
 
 
+def compare(basis: Basis, scored: Sequence[tuple[Row, RowScore]]) -> None:
+    again = Scorer(basis, torch.device("cpu")).datashield([r.turns for r, _ in scored], "sentence")
+    for kind, risks in (
+        ("row", lambda score: [score.risk]),
+        ("segment", lambda score: [segment.risk for segment in score.segments]),
+    ):
+        here = np.concatenate([risks(score) for score in again])
+        there = np.concatenate([risks(score) for _, score in scored])
+        print(
+            f"{len(here)} {kind} scores against the processor's: correlation "
+            f"{np.corrcoef(here, there)[0, 1]:.4f}, largest difference "
+            f"{np.abs(here - there).max() / here.std():.1%} of their spread"
+        )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=14_000)
     parser.add_argument("--shrink", type=int, default=1, help="Divide the widths, for a dry run.")
-    parser.add_argument("--basis", default="default", help="For the comparison.")
     arguments = parser.parse_args()
 
     demo = [row.turns for row in read_rows(Path(__file__).parent.parent / "fixtures/demo.jsonl")]
@@ -84,18 +102,10 @@ def main() -> None:
         start = time.perf_counter()
         scored = list(Runner(basis).method(rows, len(rows), "datashield", "sentence"))
         print(f"{len(scored):,} rows in {time.perf_counter() - start:.0f} s, loading included")
-    if on_card:
-        print(f"peak memory on the card: {torch.cuda.max_memory_allocated() / 1e9:.1f} GB")
-
-    here, there = (
-        np.array([each[3:] for reading in scorer.gate(demo, False) for each in reading.sentences])
-        for device in (torch.device("cpu"), devices()[0])
-        for scorer in [Scorer(load_basis(arguments.basis), device)]
-    )
-    print(
-        f"{devices()[0]} against the processor: logits differ by at most "
-        f"{np.abs(here - there).max():.3f}; {((here >= 0) != (there >= 0)).sum()} decisions differ"
-    )
+        if on_card:
+            name, peak = torch.cuda.get_device_name(), torch.cuda.max_memory_reserved()
+            print(f"peak memory on the {name}: {peak / 1e9:.1f} GB", flush=True)
+        compare(basis, scored[:_ROWS_COMPARED])
 
 
 if __name__ == "__main__":

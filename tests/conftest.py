@@ -41,24 +41,50 @@ def demo_file():
 
 
 @pytest.fixture(scope="session")
-def small_model(tmp_path_factory):
-    """A local folder: four random blocks behind SmolLM2's real tokenizer."""
+def toy(tmp_path_factory):
+    """Save a tiny model of random weights, with SmolLM2's real tokenizer, and give its folder."""
     import torch
-    from transformers import AutoTokenizer, LlamaConfig, LlamaForCausalLM
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-    folder = tmp_path_factory.mktemp("model")
     tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
-    torch.manual_seed(0)
-    config = LlamaConfig(
-        vocab_size=len(tokenizer),
+    folders = {}
+
+    def make(family="llama", **changes):
+        key = repr((family, changes))
+        if key not in folders:
+            settings = {
+                "vocab_size": len(tokenizer),
+                "hidden_size": 16,
+                "intermediate_size": 32,
+                "num_hidden_layers": 2,
+                "num_attention_heads": 2,
+                "num_key_value_heads": 1,
+                "max_position_embeddings": 512,
+                "initializer_range": 0.3,
+                "bos_token_id": 1,
+                "eos_token_id": 2,
+                "pad_token_id": 2,
+            }
+            config = AutoConfig.for_model(family, **settings | changes)
+            torch.manual_seed(0)
+            folders[key] = tmp_path_factory.mktemp(family)
+            AutoModelForCausalLM.from_config(config).save_pretrained(folders[key])
+            tokenizer.save_pretrained(folders[key])
+        return folders[key]
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def small_model(toy):
+    """A toy that is deep and wide enough to build a basis on."""
+    return toy(
         hidden_size=32,
         intermediate_size=64,
         num_hidden_layers=4,
         num_attention_heads=4,
         num_key_value_heads=2,
         max_position_embeddings=256,
+        initializer_range=0.02,
         tie_word_embeddings=True,
     )
-    LlamaForCausalLM(config).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder

@@ -58,11 +58,14 @@ class Encoder:
             keep_freed_memory()
             if self._lay_out is packed:
                 reorder_weights(self._network)
+        self._in_main_memory = [(weight, weight.data) for weight in self._network.parameters()]
         self.batch_tokens = _batch_tokens(self.device)
 
     def step_aside(self) -> None:
-        """Leave the device to another model, until the next `read`."""
-        self._network.cpu()
+        """Leave the device to another model, until the next `read`. Nothing is copied back."""
+        for weight, original in self._in_main_memory:
+            weight.data = original
+        torch.cuda.empty_cache()  # The next model's weights would not fit the freed blocks.
 
     def read(
         self, sequences: Sequence[Sequence[int]], project: Projection

@@ -75,7 +75,12 @@ def load_pretrained(auto_class: Any, model: ModelRef, **options: Any) -> Any:
 def load_weights(auto_class: Any, model: ModelRef, **options: Any) -> Any:
     """Like `load_pretrained`, but refuses pickles, and weights that would be left random."""
     network, report = load_pretrained(
-        auto_class, model, use_safetensors=True, output_loading_info=True, **options
+        auto_class,
+        model,
+        use_safetensors=True,
+        use_kernels=False,  # Else, on a GPU, transformers downloads code from the hub and runs it.
+        output_loading_info=True,
+        **options,
     )
     if missing := sorted(report["missing_keys"]):
         raise ModelError(f"cannot load model {model.name}: its files lack {missing[0]}")

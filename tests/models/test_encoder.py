@@ -7,7 +7,7 @@ from transformers import AutoModel, GPT2Config, GPT2LMHeadModel
 
 from datashield_lint.errors import ModelError
 from datashield_lint.models.encoder import Encoder
-from datashield_lint.models.loading import ModelRef, model_folder, pinned
+from datashield_lint.models.loading import ModelRef, load_weights, model_folder, pinned
 
 SEQUENCES = [[1, 2, 3, *range(10, 40)], [1, 2, 3], [1, 2, 3, 9], [1, 2, 3, *range(90, 99)]]
 
@@ -88,3 +88,7 @@ def test_missing_weights_are_never_left_random(small_model, tmp_path):
     config.write_text(config.read_text().replace('hidden_layers": 4', 'hidden_layers": 6'))
     with pytest.raises(ModelError, match=r"lack layers\.4"):
         Encoder(ModelRef(str(folder)), [5])
+
+
+def test_no_kernel_is_fetched_from_the_hub(small_model):
+    assert not load_weights(AutoModel, ModelRef(str(small_model))).train().use_kernels
