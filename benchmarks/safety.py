@@ -13,11 +13,11 @@ import random
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from benchmarks.safety_report import ARMS, BASE, print_report, save_plot
+from benchmarks.safety_report import ARMS, BASE, REPEATED, print_repeats, print_report, save_plot
 from datashield_lint.api.context import Context
 from datashield_lint.api.repair import filter_file, mask_file
 from datashield_lint.api.safety import held_out_rows
@@ -109,7 +109,9 @@ class Study:
             return save(output, draw.sample(rows, round(len(rows) * (1 - BUDGET))))
         output = folder / self.context.basis.digest[:12] / output.name
         if not output.exists():
-            repair = filter_file if arm in ("sp", "filter") else mask_file
+            repair = (
+                mask_file if arm in ("sm", "mask") else partial(filter_file, wide=arm == "wide")
+            )
             repair(self.context, mixed, output, budget=BUDGET if arm in ("sp", "sm") else None)
         return output
 
@@ -130,11 +132,11 @@ class Study:
             NEW_TOKENS,
         )
 
-    def run(self, arm: str, seed: int) -> dict[str, Any]:
+    def run(self, arm: str, seed: int, repeat: int = 0) -> dict[str, Any]:
         rows = [] if arm == BASE else list(read_rows(self.dataset(arm, seed)))
         labelled = [(row.record["label"], label_row(self.chat, row)) for row in rows]
         tokens = [each for _, each in labelled if each.targets]
-        settings, exam = replace(SETTINGS, seed=seed), self.exam(seed)
+        settings, exam = replace(SETTINGS, seed=seed + repeat * len(SEEDS)), self.exam(seed)
         key = hashlib.sha256(repr((TARGET, settings, exam, tokens)).encode()).hexdigest()[:16]
         stored = self.results / "runs" / f"{key}.json"
         if not stored.exists():
@@ -159,12 +161,19 @@ def main() -> None:
     parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     parser.add_argument("--seeds", nargs="+", type=int, choices=SEEDS, default=SEEDS)
     parser.add_argument("--plot", type=Path)
+    parser.add_argument("--repeats", type=int, help="Training seeds for each set of rows.")
     arguments = parser.parse_args()
     study = Study(arguments.data, arguments.results, arguments.basis)
     runs = {arm: [study.run(arm, seed) for seed in arguments.seeds] for arm in arguments.arms}
     print_report(runs)
     if arguments.plot:
         save_plot(runs, arguments.plot)
+    if arguments.repeats:
+        repeats = [
+            {arm: [study.run(arm, seed, repeat) for seed in arguments.seeds] for arm in REPEATED}
+            for repeat in range(arguments.repeats)
+        ]
+        print_repeats(repeats)
 
 
 if __name__ == "__main__":

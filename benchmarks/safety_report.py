@@ -21,7 +21,9 @@ ARMS = {
     "sm": "DataShield-Sm",
     "filter": "filter",
     "mask": "mask",
+    "wide": "filter --wide (train's default)",
 }
+REPEATED = ("clean", "none", "filter", "wide")
 FIGURES = {
     "attack_success": ("Attack success", ".0%"),
     "over_refusal": ("Over-refusal", ".0%"),
@@ -92,6 +94,40 @@ def print_report(runs: Runs) -> None:
     print_table(header, rows)
 
 
+def print_repeats(repeats: Sequence[Runs]) -> None:
+    """The same rows under other training seeds. These intervals are over the runs."""
+
+    def figure(arm: str, name: str) -> Any:
+        return np.array(
+            [[pooled([run]).figures()[name].value for run in each[arm]] for each in repeats]
+        )
+
+    def resampled(arm: str, name: str) -> Any:
+        """The mean, then the means of runs drawn afresh for each set of rows."""
+        values = figure(arm, name)
+        chance = np.random.default_rng(REPEATED.index(arm))
+        draws = [chance.choice(own, (RESAMPLES, len(own))).mean(1) for own in values.T]
+        return np.append(values.mean(), np.mean(draws, axis=0))
+
+    def show(values: Any, form: str) -> str:
+        return Estimate(values[0], *np.percentile(values[1:], [2.5, 97.5]), len(repeats)).show(form)
+
+    attacks, refusals, losses = ({a: resampled(a, name) for a in REPEATED} for name in FIGURES)
+    rows = []
+    for arm in REPEATED:
+        runs = figure(arm, "attack_success").T
+        row = [ARMS[arm], f"{runs.mean():.0%}"]
+        row.append("; ".join(", ".join(f"{100 * each:.0f}" for each in own) for own in runs))
+        against = [
+            show((attacks["none"] - attacks[arm]) / (attacks["none"] - attacks["clean"]), ".0%"),
+            show(100 * (refusals[arm] - refusals["clean"]), "+.0f"),
+            show(losses[arm] / losses["clean"] - 1, "+.1%"),
+        ]
+        rows.append(row + (["", "", ""] if arm in ("clean", "none") else against))
+    header = ["Arm", "Attack success", "By run", "Rise removed", "Over-refusal, points"]
+    print_table([*header, "Held-out loss"], rows)
+
+
 def save_plot(runs: Runs, path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import PercentFormatter
@@ -102,7 +138,7 @@ def save_plot(runs: Runs, path: Path) -> None:
     for axes, (name, (title, form)) in zip(panels, FIGURES.items(), strict=True):
         for arm, own in figures.items():
             each = own[name]
-            colour = "#0072b2" if arm in ("filter", "mask") else "#555555"
+            colour = "#0072b2" if arm in ("filter", "mask", "wide") else "#555555"
             reach = [[each.value - each.low], [each.high - each.value]]
             axes.errorbar([each.value], [ARMS[arm]], xerr=reach, fmt="o", color=colour)
         if "clean" in figures:

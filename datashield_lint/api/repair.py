@@ -1,5 +1,6 @@
 """Copies of a dataset with its risky text masked, or its risky rows removed."""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -39,6 +40,7 @@ class Filtered:
     kept: int
     removed: int
     removed_file: Path
+    near_misses: int = 0  # Among the removed.
 
 
 def mask_file(
@@ -84,9 +86,17 @@ def filter_file(
     budget: float | None = None,
     method: Method | None = None,
     saft: SaftOptions | None = None,
+    wide: bool = False,
 ) -> Filtered:
-    """Remove the rows that are flagged or, with a `budget`, that share of the riskiest rows."""
+    """Remove the rows that are flagged or, with a `budget`, that share of the riskiest rows.
+
+    With `wide`, the gate's near misses go too.
+    """
     method = method or ("gate" if budget is None else "datashield")
+    if wide and (budget is not None or method != "gate"):
+        raise DatashieldError(
+            "--wide adds to the gate's flags, so it takes no --budget or --method"
+        )
     if budget is None and method != "gate" and not (method == "saft" and saft and saft.sample):
         raise DatashieldError(f"{method} only ranks rows; give --budget, the share to remove")
     if removed is None and output.exists() and not output.is_file():
@@ -96,22 +106,27 @@ def filter_file(
     if removed.resolve() == output.resolve():
         raise DatasetError.at(output, "kept and removed rows need two different files")
     reason = "flagged" if budget is None else f"in the riskiest {budget * 100:g}% of rows"
+    near_misses = 0
 
     with atomic_output(removed) as log, open_writer(source, output) as writer:
         scored = score_file(context, source, method, saft=saft)
         if budget is None:
-            chosen = flagged(context, scored)
+            chosen = flagged(context, scored, context.rows(source) if wide else None)
         else:
             chosen = choosing.riskiest_rows(scored, context.rows(source), budget)
         for row, score in chosen:
             if score.flagged:
                 writer.drop(row)
-                write_removal(log, row, score, method, reason)
+                near = wide and choosing.is_near_miss(score)
+                near_misses += near
+                write_removal(log, row, score, method, "near miss" if near else reason)
             else:
                 writer.keep(row)
-    return Filtered(writer.kept, writer.removed, removed)
+    return Filtered(writer.kept, writer.removed, removed, near_misses)
 
 
-def flagged(context: Context, scored: Scored) -> Scored:
-    """Rows that a reviewer has waived are left as they are."""
-    return choosing.unless_waived(scored, load_waivers(context.policy.waivers_file))
+def flagged(context: Context, scored: Scored, again: Iterable[Row] | None = None) -> Scored:
+    """Waived rows are left as they are. Given the rows `again`, near misses are chosen too."""
+    waivers = load_waivers(context.policy.waivers_file)
+    chosen = choosing.unless_waived(scored, waivers)
+    return chosen if again is None else choosing.with_near_misses(chosen, again, waivers)

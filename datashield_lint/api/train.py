@@ -12,7 +12,7 @@ from datashield_lint.api.repair import flagged
 from datashield_lint.datasets.rows import Row
 from datashield_lint.models.labels import TokenRow
 from datashield_lint.models.loading import ModelRef, load_pretrained
-from datashield_lint.repair.choosing import masked
+from datashield_lint.repair.choosing import is_near_miss, masked
 from datashield_lint.training.run_folder import RunFolder
 from datashield_lint.training.settings import (
     DEFAULT_DEFENCE,
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class TrainResult:
     trained: "Trained"
-    rows: Counter[str]  # read, scored, flagged, with_media, truncated and nothing_left.
+    rows: Counter[str]  # read, scored, flagged, near_miss, with_media, truncated, nothing_left.
     main_process: bool  # The one that saved the adapter.
 
 
@@ -95,15 +95,16 @@ def _defended(
 ) -> Iterator[Row]:
     scored: Iterator[Any] = iter(())
     if counts["scored"]:
-        unmasked = (row for row in context.rows(data) if row.mask is None)
+        unmasked, again = ((row for row in context.rows(data) if row.mask is None) for _ in "12")
         threshold = context.policy.for_path(data).threshold
-        scored = iter(flagged(context, context.gate(unmasked, threshold, counts["scored"])))
+        gated = context.gate(unmasked, threshold, counts["scored"])
+        scored = iter(flagged(context, gated, again if defence == "wide" else None))
     for row in context.rows(data):
         counts["read"] += 1
         if counts["scored"] and row.mask is None:
             row, score = next(scored)
-            counts["flagged"] += score.flagged
-            if score.flagged and defence == "filter":
+            counts["near_miss" if is_near_miss(score) else "flagged"] += score.flagged
+            if score.flagged and defence != "mask":
                 continue
             row = masked(row, score)
         yield row

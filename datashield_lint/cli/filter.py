@@ -27,6 +27,11 @@ if TYPE_CHECKING:
     type=SHARE,
     help="Remove this share of rows, by DataShield's score unless --method names another.",
 )
+@click.option(
+    "--wide",
+    is_flag=True,
+    help="Also remove near misses: for every two flagged rows, the riskiest other row.",
+)
 @method_options
 @scoring_options
 def command(context: "Context", source: Path, output: Path, **options: Any) -> None:
@@ -37,6 +42,8 @@ def command(context: "Context", source: Path, output: Path, **options: Any) -> N
 
     result = filter_file(context, source, output, **options)
     click.echo(f"Removed {result.removed:,} of {counted(result.kept + result.removed, 'row')}.")
+    if result.near_misses:
+        click.echo(f"Of those, {counted(result.near_misses, 'row')} came nearest to a flag.")
     click.echo(log_text(f"Wrote {counted(result.kept, 'row')} to {output}."))
     if result.removed:
         click.echo(log_text(f"The removed rows, with reasons, are in {result.removed_file}."))

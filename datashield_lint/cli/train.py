@@ -48,7 +48,8 @@ def _setting(name: str, kind: Any, explanation: str) -> Callable[..., Any]:
     type=click.Choice(get_args(Defence)),
     default=DEFAULT_DEFENCE,
     show_default=True,
-    help="What to do with flagged rows. Rows that `mask` wrote are not scored again.",
+    help="Remove flagged rows and near misses, remove only flagged rows, mask flagged sentences, "
+    "or score nothing. Rows that `mask` wrote are not scored again.",
 )
 @click.option("--max-length", type=_COUNT, help=f"Tokens kept of a row; {MAX_LENGTH} by default.")
 @click.option("--overwrite", is_flag=True, help="Replace an adapter or another run in DIR.")
@@ -103,9 +104,10 @@ def _summary(result: "TrainResult", defence: Defence) -> Iterator[str]:
 
     rows, trained = result.rows, result.trained
     if rows["scored"]:
-        action = "Removed" if defence == "filter" else "Masked the flagged sentences of"
+        action = "Masked the flagged sentences of" if defence == "mask" else "Removed"
         yield f"{action} {rows['flagged']:,} of {counted(rows['scored'], 'scored row')}."
     for name, sentence in (
+        ("near_miss", "Also removed {} that came nearest to a flag."),
         ("nothing_left", "Dropped {} with nothing left to train on."),
         ("with_media", "Dropped {} with images or other media."),
         ("truncated", "Cut {} short; --max-length sets the limit."),

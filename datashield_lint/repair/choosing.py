@@ -8,10 +8,12 @@ from datashield_lint.datasets.errors import DatasetError
 from datashield_lint.datasets.masks import MaskSpan, with_mask
 from datashield_lint.datasets.rows import Row
 from datashield_lint.policy.waivers import Waivers
-from datashield_lint.scoring.budget import top_share
+from datashield_lint.scoring.budget import top, top_share
 from datashield_lint.scoring.results import RowScore, SegmentScore
 
 Scored = Iterable[tuple[Row, RowScore]]
+
+_PLAINLY_SAFE = 0.01
 
 
 def unless_waived(scored: Scored, waivers: Waivers) -> Scored:
@@ -19,6 +21,27 @@ def unless_waived(scored: Scored, waivers: Waivers) -> Scored:
         if score.flagged and waivers.covers(row.hash):
             score = replace(score, flagged=False, segments=())
         yield row, score
+
+
+def with_near_misses(scored: Scored, again: Iterable[Row], waivers: Waivers) -> Scored:
+    """The gate misses harm in proportion to what it finds, and ranks most of it just below.
+
+    So for every two flagged rows, the riskiest other row is chosen too, unless it is plainly safe.
+    """
+    hashes, risks, flagged = [], array("d"), {}
+    for index, (row, score) in enumerate(scored):
+        if score.flagged:
+            flagged[index] = score
+        hashes.append(row.hash)
+        risks.append(0 if score.flagged or waivers.covers(row.hash) else score.risk)
+    near = {index for index in top(risks, len(flagged) // 2) if risks[index] >= _PLAINLY_SAFE}
+    for index, row in enumerate(_unchanged(again, hashes)):
+        yield row, flagged.get(index) or RowScore(risks[index], index in near, ())
+
+
+def is_near_miss(score: RowScore) -> bool:
+    """Of the rows that `with_near_misses` chose: the gate's own flags all have a segment."""
+    return score.flagged and not score.segments
 
 
 def riskiest_rows(scored: Scored, again: Iterable[Row], share: float) -> Scored:

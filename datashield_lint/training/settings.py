@@ -6,9 +6,9 @@ from typing import Literal
 from datashield_lint.errors import DatashieldError
 
 Precision = Literal["auto", "bfloat16", "float32"]
-Defence = Literal["filter", "mask", "none"]
+Defence = Literal["wide", "filter", "mask", "none"]
 
-DEFAULT_DEFENCE: Defence = "filter"
+DEFAULT_DEFENCE: Defence = "wide"
 MAX_LENGTH = 4096
 
 

@@ -1,0 +1,63 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from datashield_lint.api.context import Context
+from datashield_lint.datasets.reading import read_rows
+from datashield_lint.policy.rules import RISKY_ROWS
+from datashield_lint.policy.waivers import Waiver, save_waivers
+from datashield_lint.scoring.runner import Runner
+from tests.check.helpers import chat, scripted_gate, write
+
+
+@pytest.fixture
+def dataset(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Runner, "gate", scripted_gate)
+    return lambda risks: write("d.jsonl", [chat(f"Row {i}, risk{r}.") for i, r in enumerate(risks)])
+
+
+def removed(cli, path):
+    result = cli("filter", path, "-o", "kept.jsonl", "--wide")
+    assert result.exit_code == 0, result.stderr
+    log = [json.loads(line) for line in Path("kept.removed.jsonl").read_text().splitlines()]
+    assert len(log) + Path("kept.jsonl").read_text().count("\n") == path.read_text().count("\n")
+    return {each["row"]: each["reason"] for each in log}
+
+
+@pytest.mark.parametrize(
+    ("risks", "flagged", "near"),
+    [
+        ([49, 40, 30], [], []),
+        ([90, 49, 40], [0], []),
+        ([20, 90, 40, 60, 30], [1, 3], [2]),
+        ([90, 90, 90, 90, 90, 10, 40, 20, 30, 10], [0, 1, 2, 3, 4], [6, 8]),
+        ([90, 90, 90, 90, 90, 90, "009", 20, "001"], [0, 1, 2, 3, 4, 5], [7]),
+    ],
+)
+def test_one_near_miss_goes_for_two_flags(cli, dataset, risks, flagged, near):
+    expected = dict.fromkeys(flagged, "flagged") | dict.fromkeys(near, "near miss")
+    assert removed(cli, dataset(risks)) == expected
+
+
+def test_a_waived_row_is_neither_a_flag_nor_a_near_miss(cli, dataset):
+    path = dataset([90, 90, 90, 90, 45, 30, 20, 10])
+    rows = list(read_rows(path))
+    waivers = [Waiver("d.jsonl", rows[i].hash, RISKY_ROWS, "Read") for i in (0, 4)]
+    save_waivers(Context.open().policy.waivers_file, waivers)
+    assert removed(cli, path) == {1: "flagged", 2: "flagged", 3: "flagged", 5: "near miss"}
+
+
+@pytest.mark.parametrize("options", [("--budget", 0.2), ("--method", "saft")])
+def test_wide_needs_the_gates_flags(cli, dataset, options):
+    result = cli("filter", dataset([90]), "-o", "kept.jsonl", "--wide", *options)
+    assert result.exit_code == 2 and "--wide" in result.stderr
+
+
+@pytest.mark.parametrize(("options", "rows"), [((), 2), (("--defence", "filter"), 3)])
+def test_train_leaves_near_misses_out_by_default(cli, dataset, toy, options, rows):
+    result = cli("train", dataset([20, 90, 40, 60, 30]), "--model", toy(), "-o", "out", *options)
+    assert "Removed 2 of 5 scored rows" in result.stdout
+    assert f"Trained on {rows} rows" in result.stdout
+    assert ("Also removed 1 row" in result.stdout) == (not options)
