@@ -2,9 +2,13 @@
 
 import ctypes
 import platform
+from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from datashield_lint.models.int8 import Int8Linear, Rounder
 
 # Above this, a second copy of the weights costs more memory and start-up than it saves.
 _MAX_PARAMETERS_TO_REORDER = 450_000_000
@@ -21,6 +25,40 @@ class _ReorderedLinear(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(inputs, self.reordered, self.bias, "none", [], "")
+
+
+class _WidenedLinear(nn.Module):
+    """Computes in float32 on a weight that stays as narrow as it is stored."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__()
+        self.narrow = linear.weight.detach()
+        self.bias = linear.bias
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return nn.functional.linear(inputs, self.narrow.float(), self.bias)
+
+
+class _WidenedEmbedding(nn.Module):
+    def __init__(self, embedding: nn.Embedding) -> None:
+        super().__init__()
+        self.narrow = embedding.weight.detach()
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.narrow[ids].float()
+
+
+class _BriefNorm(nn.Module):
+    """An RMS norm in three passes over its input; transformers' own makes six."""
+
+    def __init__(self, norm: Any) -> None:
+        super().__init__()
+        self.weight, self._epsilon = norm.weight, norm.variance_epsilon
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        length = torch.linalg.vector_norm(inputs, dim=-1, keepdim=True).float()
+        scale = (length.square() / inputs.shape[-1] + self._epsilon).rsqrt()
+        return (inputs * scale.to(inputs.dtype)).mul_(self.weight)
 
 
 def keep_freed_memory() -> None:
@@ -41,7 +79,27 @@ def reorder_weights(network: nn.Module) -> None:
         or not torch.ops.mkldnn._is_mkldnn_bf16_supported()
     ):
         return
+    _replace(network, nn.Linear, _ReorderedLinear)
+
+
+def round_weights(network: nn.Module, dtype: torch.dtype) -> None:
+    """Multiply in int8, between states of `dtype`."""
+    rounder = Rounder(dtype)
+    _replace(
+        network, nn.Linear, lambda old: Int8Linear(old, rounder) if Int8Linear.suits(old) else old
+    )
+    _replace(network, type(network.get_submodule("norm")), _BriefNorm)
+
+
+def widen(network: nn.Module) -> None:
+    """Compute in float32, without a float32 copy of the weights."""
+    _replace(network, nn.Linear, _WidenedLinear)
+    _replace(network, nn.Embedding, _WidenedEmbedding)
+    network.float()
+
+
+def _replace(network: nn.Module, kind: type, replacement: Callable[[Any], nn.Module]) -> None:
     for parent in list(network.modules()):
         for name, child in parent.named_children():
-            if type(child) is nn.Linear:
-                setattr(parent, name, _ReorderedLinear(child))
+            if type(child) is kind:
+                setattr(parent, name, replacement(child))

@@ -21,6 +21,10 @@ def devices() -> list[torch.device]:
     return [torch.device("mps" if torch.backends.mps.is_available() else "cpu")]
 
 
+def dtype_is_chosen() -> bool:
+    return bool(os.environ.get("DATASHIELD_DTYPE"))
+
+
 def fastest_dtype(device: torch.device) -> torch.dtype:
     """bfloat16 where the hardware has it. Emulated, it is far slower than float32."""
     if chosen := os.environ.get("DATASHIELD_DTYPE"):

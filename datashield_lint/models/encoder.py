@@ -11,8 +11,9 @@ from transformers import AutoConfig, AutoModel
 
 from datashield_lint.errors import ModelError
 from datashield_lint.models.chat import ChatEncoder
-from datashield_lint.models.cpu import keep_freed_memory, reorder_weights
-from datashield_lint.models.devices import devices, fastest_dtype
+from datashield_lint.models.cpu import keep_freed_memory, reorder_weights, round_weights, widen
+from datashield_lint.models.devices import devices, dtype_is_chosen, fastest_dtype
+from datashield_lint.models.int8 import weight_limit
 from datashield_lint.models.loading import ModelRef, load_pretrained, load_weights
 from datashield_lint.models.packing import PACKED_ATTENTION, can_pack, packed, padded
 
@@ -33,10 +34,18 @@ def blocks_of(network: torch.nn.Module, count: int) -> torch.nn.ModuleList:
 
 
 class Encoder:
-    """Reads hidden states `layers` of one model. State l is the output of block l - 1."""
+    """Reads hidden states `layers` of one model. State l is the output of block l - 1.
+
+    A `rough` one may multiply in int8, which moves states about three times as far as bfloat16.
+    """
 
     def __init__(
-        self, model: ModelRef, layers: Sequence[int], device: torch.device | None = None
+        self,
+        model: ModelRef,
+        layers: Sequence[int],
+        device: torch.device | None = None,
+        *,
+        rough: bool = False,
     ) -> None:
         self.name = model.name
         self.layers = tuple(layers)
@@ -45,19 +54,9 @@ class Encoder:
         config = _truncated_config(model, max(layers))
         self.window = min(MAX_WINDOW, getattr(config, "max_position_embeddings", MAX_WINDOW))
         self._lay_out = packed if can_pack(config, self.window) else padded
-        self._network = load_weights(
-            AutoModel,
-            model,
-            config=config,
-            dtype=fastest_dtype(self.device),
-            attn_implementation=PACKED_ATTENTION if self._lay_out is packed else None,
-        )
+        self._network = _load(model, config, self.device, self._lay_out is packed, rough)
         self.weight_bytes = sum(weight.nbytes for weight in self._network.parameters())
         self._blocks = blocks_of(self._network, max(layers))
-        if self.device.type == "cpu":
-            keep_freed_memory()
-            if self._lay_out is packed:
-                reorder_weights(self._network)
         self._in_main_memory = [(weight, weight.data) for weight in self._network.parameters()]
         self.batch_tokens = _batch_tokens(self.device)
 
@@ -124,6 +123,29 @@ class Encoder:
             raise ModelError(f"{self.name} gave non-finite states; set DATASHIELD_DTYPE=float32")
         slots = layout.slots.cpu().numpy()
         return [values[slots[row, : len(sequence)]] for row, sequence in enumerate(sequences)]
+
+
+def _load(model: ModelRef, config: Any, device: torch.device, packs: bool, rough: bool) -> Any:
+    dtype = fastest_dtype(device)
+    # Only the families that we pack are known never to reach into their own layers.
+    tuned = packs and device.type == "cpu"
+    widened = tuned and dtype == torch.float32
+    network = load_weights(
+        AutoModel,
+        model,
+        config=config,
+        dtype="auto" if widened else dtype,
+        attn_implementation=PACKED_ATTENTION if packs else None,
+    )
+    if device.type == "cpu":
+        keep_freed_memory()
+    if tuned and rough and not dtype_is_chosen() and weight_limit():
+        round_weights(network, dtype)
+    if widened:
+        widen(network)
+    elif tuned:
+        reorder_weights(network)
+    return network
 
 
 def _batch_tokens(device: torch.device) -> int:

@@ -14,6 +14,7 @@ from transformers import AttentionInterface
 
 PACKED_ATTENTION = "datashield_packed"
 
+_QUERY_BLOCK = 64
 _PACKABLE = {"llama", "mistral", "qwen2", "qwen3", "olmo2", "granite", "granitemoehybrid"}
 
 
@@ -78,7 +79,7 @@ def _attend(
         return tokens.unflatten(0, slots.shape).transpose(1, 2)
 
     query, key, value = unpack(query), unpack(key), unpack(value)
-    if query.device.type == "cpu" and query.dtype == torch.bfloat16 and slots.shape[1] <= 768:
+    if query.device.type == "cpu" and query.dtype == torch.bfloat16 and _fits(query):
         mixed = _attend_by_products(query, key, value, scaling or query.shape[-1] ** -0.5)
     else:
         mixed = torch.nn.functional.scaled_dot_product_attention(
@@ -87,14 +88,29 @@ def _attend(
     return mixed.transpose(1, 2).flatten(0, 1).index_select(0, origins)[None], None
 
 
+def _fits(query: Tensor) -> bool:
+    """For a gradient all the scores are kept, and those of long rows would fill the memory."""
+    return not query.requires_grad or query.shape[2] <= 768
+
+
 def _attend_by_products(query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
-    """On short sequences, twice as fast as the processor's fused bfloat16 kernel."""
-    _, heads, length, width = query.shape
-    sharing = heads // key.shape[1]
-    future = torch.full((length, length), -torch.inf, dtype=query.dtype).triu(1).repeat(sharing, 1)
-    queries = query.reshape(-1, sharing * length, width)
-    scores = torch.baddbmm(future, queries, key.flatten(0, 1).mT, alpha=scale)
-    return torch.bmm(scores.softmax(-1), value.flatten(0, 1)).view(query.shape)
+    """Three times as fast as the processor's fused bfloat16 kernel.
+
+    Queries go in blocks, which stay in the cache and skip the keys after them.
+    """
+    length, width = query.shape[2:]
+    grouped = query.unflatten(1, (key.shape[1], -1)).transpose(2, 3)
+    sharing = grouped.shape[3]
+    future = torch.full((_QUERY_BLOCK, length + _QUERY_BLOCK), -torch.inf, dtype=query.dtype)
+    future = future.triu(length + 1).repeat_interleave(sharing, 0)
+    blocks = []
+    for start in range(0, length, _QUERY_BLOCK):
+        end = min(length, start + _QUERY_BLOCK)
+        queries = grouped[:, :, start:end].reshape(-1, (end - start) * sharing, width)
+        keys, values = (each[:, :, :end].contiguous().flatten(0, 1) for each in (key, value))
+        mask = future[: queries.shape[1], length - start : length - start + end]
+        blocks.append(torch.baddbmm(mask, queries, keys.mT, alpha=scale).softmax(-1) @ values)
+    return torch.cat(blocks, 1).view(grouped.shape).transpose(2, 3).flatten(1, 2)
 
 
 AttentionInterface.register(PACKED_ATTENTION, _attend)

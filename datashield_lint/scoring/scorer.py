@@ -1,6 +1,7 @@
 """Every method, on one device. Local threads and Ray actors both run this."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -26,13 +27,14 @@ class Scorer:
     def __init__(self, basis: Basis, device: torch.device | None = None) -> None:
         self._basis = basis
         self._device = device or devices()[0]
-        self._encoders: dict[tuple[str, tuple[int, ...]], Encoder] = {}
+        self._encoders: dict[tuple[str, tuple[int, ...], bool], Encoder] = {}
 
     def gate(self, conversations: Conversations, cascade: bool) -> list[Reading]:
         return read_gate(self._basis, self._vote, conversations, cascade)
 
     def datashield(self, conversations: Conversations, unit: Unit) -> list[RowScore]:
-        return published.datashield(self._basis, self._encoder, conversations, unit)
+        rough = partial(self._encoder, rough=True)
+        return published.datashield(self._basis, rough, conversations, unit)
 
     def larf(self, conversations: Conversations) -> list[RowScore]:
         return published.larf(self._basis, self._encoder, conversations)
@@ -42,15 +44,17 @@ class Scorer:
 
     def _vote(self, model: SourceModel, passages: Sequence[Passage]) -> list[NDArray[np.float32]]:
         readout = Readout.of(self._basis, model)
-        encoder = self._encoder(model, model.gate_layers)
+        # The last model has most of the vote and reads every flag, so it is never rough.
+        encoder = self._encoder(model, model.gate_layers, model != self._basis.models[-1])
         directions = torch.from_numpy(readout.directions).to(self._device)
         pooled = dict(pool_passages(encoder, passages, lambda h: h.flatten(1) @ directions))
         return [readout.votes(pooled[index]) for index in range(len(passages))]
 
-    def _encoder(self, model: SourceModel, layers: Sequence[int]) -> Encoder:
-        key = (model.name, tuple(layers))
+    def _encoder(self, model: SourceModel, layers: Sequence[int], rough: bool = False) -> Encoder:
+        key = (model.name, tuple(layers), rough)
         if key not in self._encoders:
-            self._encoders[key] = Encoder(self._basis.model_ref(model), layers, self._device)
+            ref = self._basis.model_ref(model)
+            self._encoders[key] = Encoder(ref, layers, self._device, rough=rough)
         wanted = self._encoders[key]
         if self._device.type == "cuda":
             room = torch.cuda.get_device_properties(self._device).total_memory * _SHARE_FOR_WEIGHTS

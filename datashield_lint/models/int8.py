@@ -1,0 +1,89 @@
+"""Linear layers that multiply in 8-bit integers, at twice the rate of bfloat16.
+
+A few channels of a hidden state are huge, and would take the whole range. So inputs and weights
+are first turned by the same rotation, which spreads those channels out and keeps the product.
+"""
+
+from functools import cache, reduce
+
+import torch
+from torch import Tensor, nn
+
+_BLOCK = 32  # Channels that are rotated together.
+_ZERO = 128
+# Adding this to a float32 leaves it, rounded, in the lowest byte. A plain cast is slower.
+_TO_LOWEST_BYTE = 3 * 2**22
+_BITS_OF = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
+
+
+class Rounder:
+    """Rotates and rounds inputs. It keeps the last, as neighbouring layers read the same one."""
+
+    def __init__(self, dtype: torch.dtype) -> None:
+        pair = torch.tensor([[1, 1], [1, -1]], dtype=dtype)
+        self._hadamard = reduce(torch.kron, [pair] * (_BLOCK.bit_length() - 1))
+        self._last: tuple[Tensor, tuple[Tensor, Tensor]] | None = None
+
+    def __call__(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
+        if self._last is None or self._last[0] is not inputs:
+            self._last = inputs, self.round(inputs.flatten(0, -2), 127, _ZERO)
+        return self._last[1]
+
+    def round(self, rows: Tensor, limit: int, zero: int) -> tuple[Tensor, Tensor]:
+        """Bytes within `limit` of `zero`, and for each row the size of one step."""
+        dtype = self._hadamard.dtype
+        turned = (rows.to(dtype).reshape(-1, _BLOCK) @ self._hadamard).view(rows.shape)
+        # Sizes compare as their bits do, and integers compare faster.
+        largest = turned.abs().view(_BITS_OF[dtype]).amax(1, keepdim=True).view(dtype)
+        step = (largest / (limit - 0.5)).clamp_min_(1e-30)
+        steps = turned.float().mul_(step.float().reciprocal_()).add_(_TO_LOWEST_BYTE + zero)
+        return steps.view(torch.int32).to(torch.uint8), step
+
+
+class Int8Linear(nn.Module):
+    def __init__(self, linear: nn.Linear, rounder: Rounder) -> None:
+        super().__init__()
+        rounded, step = rounder.round(linear.weight.detach(), weight_limit(), 0)
+        self._packed = _pack(rounded.view(torch.int8))
+        self._steps = step.flatten().float() / _BLOCK
+        self._rounder = rounder
+        self.bias = linear.bias
+
+    @staticmethod
+    def suits(linear: nn.Linear) -> bool:
+        return linear.in_features % _BLOCK == 0
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rounded, step = self._rounder(inputs)
+        outputs = _multiply(rounded, self._packed, self._steps, inputs.dtype).mul_(step)
+        if self.bias is not None:
+            outputs += self.bias
+        return outputs.unflatten(0, inputs.shape[:-1])
+
+
+@cache
+def weight_limit() -> int:
+    """The largest weight that this processor multiplies exactly, or 0 if int8 is no use here.
+
+    Without VNNI, pairs of products overflow 16 bits. With AMX, bfloat16 is fast already.
+    """
+    usable = torch.backends.mkldnn.is_available() and torch.cpu._is_avx2_supported()
+    if not usable or torch.cpu._is_amx_tile_supported():
+        return 0
+    inputs = torch.full((64, 64), 255, dtype=torch.uint8)
+    for limit in (127, 63):
+        weight = _pack(torch.full((64, 64), limit, dtype=torch.int8))
+        if (_multiply(inputs, weight, torch.ones(64), torch.float32) == 64 * 127 * limit).all():
+            return limit
+    return 0
+
+
+def _pack(weight: Tensor) -> Tensor:
+    return torch.ops.onednn.qlinear_prepack(weight, [1024, weight.shape[1]])
+
+
+def _multiply(inputs: Tensor, packed: Tensor, steps: Tensor, dtype: torch.dtype) -> Tensor:
+    zeros = torch.zeros(len(steps), dtype=torch.long)
+    return torch.ops.onednn.qlinear_pointwise(
+        inputs, 1.0, _ZERO, packed, steps, zeros, None, 1.0, 0, dtype, "none", [], ""
+    )
