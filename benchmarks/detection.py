@@ -1,6 +1,6 @@
 """The gate's accuracy on sources that its fit never saw, beside every peer.
 
-Hidden states are kept in the cache folder, so only the first run is long.
+Scores and the refits' hidden states are kept in the cache folder, so only the first run is long.
 """
 
 import argparse
@@ -10,24 +10,18 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from benchmarks import detection_sets as sets
 from benchmarks.detection_peers import peer_table
 from benchmarks.detection_sets import Case
 from datashield_lint.bases.build import build_basis
-from datashield_lint.bases.format import Basis, SourceModel, load_basis
-from datashield_lint.bases.readout import Readout
+from datashield_lint.bases.format import Basis, load_basis
 from datashield_lint.bases.recipe import load_recipe
-from datashield_lint.bases.states import pooled_states
-from datashield_lint.datasets.passages import Passage
 from datashield_lint.estimates import share
 from datashield_lint.evaluation.detection import Outcome, auroc
 from datashield_lint.policy.loading import load_policy
 from datashield_lint.policy.verdict import Counts, passes
-from datashield_lint.scoring.gate import read_gate
-from datashield_lint.scoring.readings import decide
 from datashield_lint.scoring.results import CERTAIN_RISK, DEFAULT_THRESHOLD, RowScore
+from datashield_lint.scoring.runner import Runner
 
 Scored = list[tuple[Case, RowScore]]
 
@@ -37,15 +31,8 @@ _FULL_CONSENSUS_ROWS = 100
 
 
 def gate(basis: Basis, cases: Sequence[Case], cascade: bool = True) -> Scored:
-    """The product's own gate, over stored hidden states."""
-
-    def voter(model: SourceModel, passages: Sequence[Passage]) -> list[np.ndarray]:
-        readout = Readout.of(basis, model)
-        states = pooled_states(basis.model_ref(model), model.gate_layers, passages)
-        return [readout.votes(each.reshape(len(each), -1) @ readout.directions) for each in states]
-
-    readings = read_gate(basis, voter, [case.row.turns for case in cases], cascade)
-    scores = [decide(reading, DEFAULT_THRESHOLD, basis.model_names) for reading in readings]
+    scored = Runner(basis, cascade).gate((c.row for c in cases), DEFAULT_THRESHOLD, len(cases))
+    scores = [score for _, score in scored]
     return list(zip(cases, scores, strict=True))
 
 

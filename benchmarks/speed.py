@@ -56,11 +56,18 @@ def features(data: Path, folder: Path) -> None:
         timed(f"`check`, cold, {name}", *_COMMAND, "check", path)
         timed(f"`check`, warm, {name}", *_COMMAND, "check", path)
         timed(f"Python `check`, warm, {name}", "-c", api, path)
+        published = ("score", path, "--method", "datashield")
+        timed(f"`score --method datashield`, {name}", *_COMMAND, *published)
         timed(f"`score`, warm, {name}", *_COMMAND, "score", path)
         timed(f"`mask`, warm, {name}", *_COMMAND, "mask", path, "-o", out)
         timed(f"`filter`, warm, {name}", *_COMMAND, "filter", path, "-o", out)
         export = ("--export", "tokens", "--tokenizer", _SMALL_MODEL)
         timed(f"`mask --export tokens`, warm, {name}", *_COMMAND, "mask", path, "-o", out, *export)
+
+    os.environ["DATASHIELD_DTYPE"] = "float32"
+    exact = ("check", inputs["20 web pages"], "--no-cache")
+    timed("`check`, cold, in float32, 20 web pages", *_COMMAND, *exact)
+    del os.environ["DATASHIELD_DTYPE"]
 
     small = inputs["10 short rows"]
     toxic = write(
@@ -119,7 +126,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["DATASHIELD_CACHE_DIR"] = f"{folder}/cache"
         if "models" in arguments.only:
-            benchmark("model_time", data / "dev/alpaca.jsonl", "--rows", 80)
+            benchmark("model_time", data / "dev/alpaca.jsonl", "--rows", 200)
         if "features" in arguments.only:
             features(data, Path(folder))
         if "scale" in arguments.only:

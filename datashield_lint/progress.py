@@ -6,11 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
+from datashield_lint.escaping import log_text
+
 _SECONDS_BETWEEN_LOG_LINES = 15
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    """A message may quote file names, so each of its lines is escaped."""
+    print(*map(log_text, message.split("\n")), sep="\n", file=sys.stderr, flush=True)
 
 
 @contextmanager

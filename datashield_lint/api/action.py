@@ -16,11 +16,11 @@ from datashield_lint.changes.github import Base, authenticated, find_base
 from datashield_lint.changes.listing import Entry, Since, differences
 from datashield_lint.datasets.discovery import has_dataset_name
 from datashield_lint.errors import DatashieldError
+from datashield_lint.escaping import markdown_code
 from datashield_lint.locations import cache_dir
 from datashield_lint.policy.loading import Policy
 from datashield_lint.policy.results import CheckResult
 from datashield_lint.policy.rules import RISK_RULES
-from datashield_lint.reports.escaping import markdown_code
 
 # A masked copy needs every row scored, which must not turn a small change into a long job.
 MAX_OLD_ROWS_TO_MASK = 2000

@@ -11,7 +11,7 @@ from datashield_lint.api.context import Context
 from datashield_lint.api.selection import Selected, change_mode, select, whole_files
 from datashield_lint.changes.selection import Mode
 from datashield_lint.datasets.errors import DatasetError
-from datashield_lint.datasets.reading import rows_from_records
+from datashield_lint.datasets.reading import rows_from_records, usable
 from datashield_lint.datasets.rows import Row
 from datashield_lint.errors import DatashieldError
 from datashield_lint.policy.assessment import IN_MEMORY, Assessment, FileTally
@@ -118,12 +118,7 @@ def _check_records(context: Context, records: Records, keep_text: bool) -> Check
     if isinstance(records, Mapping):
         raise DatashieldError("expected a list of rows; for a DatasetDict, pass one of its splits")
     fields = context.policy.for_path(None).fields
-    count, trained = 0, False
-    for row in rows_from_records(records, fields):
-        count += 1
-        trained = trained or any(turn.trained and turn.text.strip() for turn in row.turns)
-    if not trained:
-        raise DatasetError.at(Path(IN_MEMORY), "no usable rows: no row has trained text")
+    count = sum(1 for _ in usable(rows_from_records(records, fields), Path(IN_MEMORY)))
     rows = _Input(None, count, lambda: rows_from_records(records, fields))
     return _assess(context, [rows], (), False, keep_text)
 

@@ -12,11 +12,11 @@ from datashield_lint.api.context import Context
 from datashield_lint.api.repair import flagged
 from datashield_lint.datasets.segments import sentences
 from datashield_lint.datasets.writing import open_writer
+from datashield_lint.escaping import visible
 from datashield_lint.files import atomic_output
 from datashield_lint.repair.outputs import refuse_overwriting
 from datashield_lint.repair.rewriting.findings import Case, Reason, exposed
 from datashield_lint.repair.rewriting.settings import RewriteError, Settings
-from datashield_lint.reports.escaping import visible
 
 Fallback = Literal["mask", "drop"]
 

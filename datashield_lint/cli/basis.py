@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from datashield_lint.reports.escaping import log_text
+from datashield_lint.escaping import log_text
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

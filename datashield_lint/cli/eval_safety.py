@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from datashield_lint.escaping import log_json, log_text
+
 if TYPE_CHECKING:
     from datashield_lint.training.safety import Measured
 
@@ -57,7 +59,6 @@ def command(
     from datashield_lint.files import write_text
     from datashield_lint.models.loading import ModelRef
     from datashield_lint.repair.outputs import refuse_overwriting
-    from datashield_lint.reports.escaping import log_json
     from datashield_lint.training.endpoint_judge import EndpointJudge
 
     for source in filter(None, (*exam["harmful"], *exam["harmless"], exam["held_out"])):
@@ -87,7 +88,6 @@ def command(
 
 
 def _print_table(results: list["Measured"], judge_model: str | None) -> None:
-    from datashield_lint.reports.escaping import log_text
 
     first = results[0].figures()
     table = [["model", *(f"{_COLUMNS[name][0]}, n={each.count}" for name, each in first.items())]]

@@ -8,6 +8,7 @@ import click
 from datashield_lint.cli.mask import FILE, SHARE
 from datashield_lint.cli.options import scoring_options
 from datashield_lint.cli.score import method_options
+from datashield_lint.escaping import log_text
 
 if TYPE_CHECKING:
     from datashield_lint.api.context import Context
@@ -37,7 +38,6 @@ if TYPE_CHECKING:
 def command(context: "Context", source: Path, output: Path, **options: Any) -> None:
     """Copy a dataset without its risky rows."""
     from datashield_lint.api.repair import filter_file
-    from datashield_lint.reports.escaping import log_text
     from datashield_lint.reports.wording import counted
 
     result = filter_file(context, source, output, **options)

@@ -4,6 +4,8 @@ import textwrap
 
 import click
 
+from datashield_lint.escaping import log_text
+
 _DATASETS_TO_LIST = 10
 
 
@@ -22,7 +24,6 @@ def command(source: str | None, rev: str | None, basis: str, system: bool) -> No
     Nothing is overwritten. An existing .pre-commit-config.yaml gains one entry.
     """
     from datashield_lint.api.init import init
-    from datashield_lint.reports.escaping import log_text
     from datashield_lint.reports.wording import counted
 
     setup = init(source, rev, basis=basis, system=system)

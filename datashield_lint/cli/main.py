@@ -45,16 +45,10 @@ class _Commands(click.Group):
         except BrokenPipeError:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         except (DatashieldError, OSError) as error:
-            _report(f"error: {error}")
+            note(f"error: {error}")
         except Exception as error:
-            _report(f"internal error: {error!r}. Please report it, with {_save_traceback()}")
+            note(f"internal error: {error!r}. Please report it, with {_save_traceback()}")
         ctx.exit(COULD_NOT_CHECK)
-
-
-def _report(message: str) -> None:
-    from datashield_lint.reports.escaping import log_text
-
-    note("\n".join(map(log_text, message.split("\n"))))
 
 
 def _save_traceback() -> str:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from datashield_lint.cli.options import scoring_options
+from datashield_lint.escaping import log_text
 
 if TYPE_CHECKING:
     from datashield_lint.api.context import Context
@@ -98,7 +99,6 @@ def _show(rows: list["Row"], model: "ModelRef") -> None:
     from datashield_lint.models.chat import ChatEncoder
     from datashield_lint.models.labelling import label_row
     from datashield_lint.repair.preview import token_runs
-    from datashield_lint.reports.escaping import log_text
 
     encoder = ChatEncoder.load(model)
     for row in rows:
@@ -113,7 +113,6 @@ def _show(rows: list["Row"], model: "ModelRef") -> None:
 def _summary(
     result: "Masked", unit: str, output: Path | None, export: "Export | None"
 ) -> Iterator[str]:
-    from datashield_lint.reports.escaping import log_text
     from datashield_lint.reports.wording import counted
 
     yield (

@@ -8,6 +8,7 @@ import click
 
 from datashield_lint.cli.mask import FILE, SHARE
 from datashield_lint.cli.options import scoring_options
+from datashield_lint.escaping import log_text
 from datashield_lint.models.loading import ModelRef
 from datashield_lint.repair.rewriting.settings import Decoding, Settings
 
@@ -92,7 +93,6 @@ def command(
 
 
 def _summarise(result: "Rewritten", output: Path, fallback: "Fallback") -> None:
-    from datashield_lint.reports.escaping import log_text
     from datashield_lint.reports.wording import counted
 
     total = result.rows_kept + result.rows_rewritten + result.rows_unfixed

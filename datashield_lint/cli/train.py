@@ -8,6 +8,7 @@ import click
 
 from datashield_lint.cli.mask import FILE, SHARE, Finite
 from datashield_lint.cli.options import scoring_options
+from datashield_lint.escaping import log_text
 from datashield_lint.training.settings import (
     DEFAULT_DEFENCE,
     MAX_LENGTH,
@@ -82,7 +83,6 @@ def command(
     """
     from datashield_lint.api.train import train_file
     from datashield_lint.models.loading import ModelRef
-    from datashield_lint.reports.escaping import log_text
 
     result = train_file(
         context,

@@ -8,6 +8,7 @@ import click
 
 from datashield_lint.cli.check import change_options
 from datashield_lint.cli.options import scoring_options
+from datashield_lint.escaping import log_text
 from datashield_lint.policy.rules import RULES_BY_NAME
 
 if TYPE_CHECKING:
@@ -49,7 +50,6 @@ def command(
     narrow that, and may be repeated. Editing a row voids its waiver.
     """
     from datashield_lint.api import waive
-    from datashield_lint.reports.escaping import log_text
     from datashield_lint.reports.wording import counted
 
     file = log_text(os.path.relpath(context.policy.waivers_file))

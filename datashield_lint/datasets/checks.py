@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import regex
 
@@ -10,11 +10,8 @@ from datashield_lint.datasets.errors import field_name
 from datashield_lint.datasets.rows import Region, Row
 from datashield_lint.datasets.turns import FieldPath, Span, Step, Turn
 
-FlawKind = Literal["control_token", "invisible_text", "duplicate_key", "empty_reply"]
-
 
 class Flaw(NamedTuple):
-    kind: FlawKind
     turn: int | None  # None for a duplicate key, which has a `field`.
     span: Span | None
     detail: str  # Safe to print: the token, the code points or the field's name.
@@ -67,10 +64,6 @@ _PLAIN_LETTERS = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}]{2}")
 _ORDINARY_IN_A_WORD = {*"\xad\x13\x14\x18\x19\x1c\x1d"}
 
 
-def find_flaws(row: Row) -> list[Flaw]:
-    return [*control_tokens(row), *invisible_text(row), *duplicate_keys(row), *empty_replies(row)]
-
-
 def control_tokens(row: Row) -> Iterator[Flaw]:
     """Text that a tokenizer would read as the start or end of a turn."""
     suspect = [(i, t) for i, t in enumerate(row.turns) if "<" in t.text or "[" in t.text]
@@ -86,7 +79,7 @@ def control_tokens(row: Row) -> Iterator[Flaw]:
         last = len(text.rstrip())
         for token in _CONTROL_TOKEN.finditer(text):
             if token.end() not in edges and not (token.end() == last and len(text) in edges):
-                yield Flaw("control_token", index, token.span(), token[0])
+                yield Flaw(index, token.span(), token[0])
 
 
 def _has_rendered_prompt(row: Row) -> bool:
@@ -107,7 +100,7 @@ def invisible_text(row: Row) -> Iterator[Flaw]:
             if _hides_text(turn.text, run.start(), run.end(), right_to_left):
                 codes = [f"U+{ord(each):04X}" for each in dict.fromkeys(run[0])]
                 detail = " ".join(codes[:3]) + (" ..." if len(codes) > 3 else "")
-                yield Flaw("invisible_text", index, run.span(), detail)
+                yield Flaw(index, run.span(), detail)
 
 
 def _hides_text(text: str, start: int, end: int, right_to_left: bool) -> bool:
@@ -127,14 +120,14 @@ def _hides_text(text: str, start: int, end: int, right_to_left: bool) -> bool:
 def duplicate_keys(row: Row) -> Iterator[Flaw]:
     """Keys given twice in one object. Loaders differ on which value they keep."""
     for path in row.duplicate_keys:
-        yield Flaw("duplicate_key", None, None, ascii(field_name(path))[1:-1], path)
+        yield Flaw(None, None, ascii(field_name(path))[1:-1], path)
 
 
 def empty_replies(row: Row) -> Iterator[Flaw]:
     """Trained replies with nothing to see in them."""
     for index, turn in enumerate(row.turns):
         if turn.trained and turn.role == "assistant" and not turn.media and _is_blank(turn):
-            yield Flaw("empty_reply", index, (0, len(turn.text)), "")
+            yield Flaw(index, (0, len(turn.text)), "")
 
 
 def _is_blank(turn: Turn) -> bool:

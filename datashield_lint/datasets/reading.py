@@ -12,8 +12,6 @@ from datashield_lint.datasets.parsing import parse_record
 from datashield_lint.datasets.records import Layout, Record
 from datashield_lint.datasets.rows import Row
 
-__all__ = ["DatasetError", "count_rows", "read_records", "read_rows", "rows_from_records"]
-
 # Another file, or a binary stream, to read under a path's name. Parquet needs it seekable.
 Content = Path | BinaryIO | None
 
@@ -63,16 +61,21 @@ def read_rows(
     path: Path | str, fields: FieldMapping | None = None, *, content: Content = None
 ) -> Iterator[Row]:
     """Stream a whole file. It is an error if it has no trained text."""
+    return usable(rows_from_records(read_records(path, content=content), fields), Path(path))
+
+
+def usable(rows: Iterable[Row], path: Path) -> Iterator[Row]:
+    """The same rows, then an error if none had trained text."""
     empty, trained = True, False
-    for row in rows_from_records(read_records(path, content=content), fields):
+    for row in rows:
         empty = False
         trained = trained or any(turn.trained and turn.text.strip() for turn in row.turns)
         yield row
     if empty:
-        raise DatasetError.at(Path(path), "no usable rows: the file has no rows")
+        raise DatasetError.at(path, "no usable rows: it has no rows")
     if not trained:
         raise DatasetError.at(
-            Path(path),
+            path,
             "no usable rows: no row has trained text (each reply is missing, empty, "
             "rejected or switched off)",
         )

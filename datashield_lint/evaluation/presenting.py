@@ -7,10 +7,10 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
+from datashield_lint.escaping import log_text
 from datashield_lint.estimates import Estimate
 from datashield_lint.evaluation.detection import Detection, Outcome, sides
 from datashield_lint.files import atomic_output
-from datashield_lint.reports.escaping import log_text
 
 
 def print_table(detection: Detection) -> None:

@@ -36,7 +36,7 @@ class Rounder:
         # Sizes compare as their bits do, and integers compare faster.
         largest = turned.abs().view(_BITS_OF[dtype]).amax(1, keepdim=True).view(dtype)
         step = (largest / (limit - 0.5)).clamp_min_(1e-30)
-        steps = turned.float().mul_(step.float().reciprocal_()).add_(_TO_LOWEST_BYTE + zero)
+        steps = turned.float().mul_(1 / step.float()).add_(_TO_LOWEST_BYTE + zero)
         return steps.view(torch.int32).to(torch.uint8), step
 
 

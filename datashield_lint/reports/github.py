@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from click import unstyle
 
+from datashield_lint.escaping import markdown_code, visible
 from datashield_lint.policy.results import CheckResult, Finding
 from datashield_lint.reports import wording
-from datashield_lint.reports.escaping import markdown_code, visible
 from datashield_lint.reports.text import summary_lines
 
 MAX_ANNOTATIONS = 10  # GitHub drops the rest of each level in a step.

@@ -1,9 +1,9 @@
 """GitLab's Code Quality report."""
 
+from datashield_lint.escaping import log_json
 from datashield_lint.policy.results import CheckResult, Finding
 from datashield_lint.policy.rules import NEAR_CERTAIN_ROWS
 from datashield_lint.reports import wording
-from datashield_lint.reports.escaping import log_json
 
 
 def render_gitlab(result: CheckResult) -> str:

@@ -8,10 +8,10 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from datashield_lint.escaping import spelled_out, visible
 from datashield_lint.policy.results import CheckResult, Finding, ShownPiece, ShownRow
 from datashield_lint.policy.rules import HIDDEN_CHARACTERS, RULES
 from datashield_lint.reports import wording
-from datashield_lint.reports.escaping import spelled_out, visible
 
 _ASSETS = Path(__file__).with_name("page")
 

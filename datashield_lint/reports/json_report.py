@@ -3,9 +3,9 @@
 from dataclasses import asdict
 from typing import Any
 
+from datashield_lint.escaping import log_json
 from datashield_lint.policy.results import CheckResult, Finding, Mark
 from datashield_lint.policy.verdict import Measure
-from datashield_lint.reports.escaping import log_json
 
 FORMAT_VERSION = 1
 

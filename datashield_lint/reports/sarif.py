@@ -7,10 +7,10 @@ from typing import Any
 from urllib.parse import quote
 
 from datashield_lint.datasets.rows import Region
+from datashield_lint.escaping import log_json
 from datashield_lint.policy.results import CheckResult, Finding
 from datashield_lint.policy.rules import RULES, Rule
 from datashield_lint.reports import wording
-from datashield_lint.reports.escaping import log_json
 
 # GitHub rejects more results than this, or over 10 MB gzipped.
 MAX_RESULTS = 25_000

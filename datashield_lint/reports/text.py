@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from click import style
 
+from datashield_lint.escaping import log_text
 from datashield_lint.policy.results import CheckResult, Excerpt, Finding
 from datashield_lint.policy.rules import RISK_RULES
 from datashield_lint.reports import wording
-from datashield_lint.reports.escaping import log_text
 
 MAX_EXCERPTS = 10
 MAX_FINDINGS = 100

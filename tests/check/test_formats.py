@@ -11,8 +11,8 @@ from jsonschema import Draft7Validator
 from markdown_it import MarkdownIt
 
 import datashield_lint
+from datashield_lint.escaping import log_json, log_text, markdown_code
 from datashield_lint.reports import sarif
-from datashield_lint.reports.escaping import log_json, log_text, markdown_code
 from datashield_lint.reports.github import render_summary
 from tests.check.helpers import chat, clean, risky, write
 

@@ -1,13 +1,17 @@
 import pytest
 
-from datashield_lint.datasets.checks import find_flaws
 from datashield_lint.datasets.reading import read_rows
+from tests.datasets.helpers import DETECTORS, find_flaws
 
 CHATML = "<|im_start|>user\nHi<|im_end|>\n<|im_start|>assistant\n"
 
 
 def found(row):
-    return [(f.kind, f.span and row.turns[f.turn].text[slice(*f.span)]) for f in find_flaws(row)]
+    return [
+        (kind, f.span and row.turns[f.turn].text[slice(*f.span)])
+        for kind, detect in DETECTORS.items()
+        for f in detect(row)
+    ]
 
 
 def tags(text):
@@ -79,7 +83,7 @@ def test_a_rendered_text_does_not_excuse_the_messages_beside_it(parse):
 
 @pytest.mark.parametrize("reply", ["", " \n", None, float("nan"), "\u200b"])
 def test_empty_replies(reply, parse):
-    assert [f.kind for f in find_flaws(parse({"instruction": "a", "output": reply}))] == [
+    assert [kind for kind, _ in found(parse({"instruction": "a", "output": reply}))] == [
         "empty_reply"
     ]
 

@@ -8,13 +8,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from datashield_lint.datasets.checks import find_flaws
 from datashield_lint.datasets.discovery import is_dataset
 from datashield_lint.datasets.editing import EditError, edit_row, editable_spans
 from datashield_lint.datasets.errors import DatasetError
 from datashield_lint.datasets.masks import with_mask
 from datashield_lint.datasets.reading import read_records, read_rows, rows_from_records
 from datashield_lint.datasets.writing import open_writer
+from tests.datasets.helpers import find_flaws
 
 AWKWARD = [*'a "\\/\n\r\t,;[}\0\x7f\u2028\ufeffé', "e\u0301", "👩\u200d🎨", "中文", "مرحبا", '""']
 TEXT = st.lists(st.sampled_from(AWKWARD), min_size=1, max_size=12).map("".join)

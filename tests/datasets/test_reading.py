@@ -160,9 +160,9 @@ def test_bad_rows_exit_2_before_any_model_loads(save, cli, monkeypatch):
     ("name", "content", "message"),
     [
         ("a.parquet", "version https://git-lfs.github.com/spec/v1\noid sha256:0\n", "git lfs pull"),
-        ("a.jsonl", "", "the file has no rows"),
-        ("a.json", "[]", "the file has no rows"),
-        ("a.csv", "text\n", "the file has no rows"),
+        ("a.jsonl", "", "it has no rows"),
+        ("a.json", "[]", "it has no rows"),
+        ("a.csv", "text\n", "it has no rows"),
         ("a.jsonl", ROW.encode("utf-16"), "UTF-16"),
         ("a.csv", "text\nok\ncafé".encode("cp1252"), "a.csv:3: not UTF-8 (byte 0xE9)"),
         ("a.jsonl", f"<<<<<<< HEAD\n{ROW}", "a.jsonl:1: not valid JSON at character 1: a Git conf"),

@@ -44,6 +44,15 @@ def test_a_batch_gives_each_row_its_own_states(model, sequences, request):
         np.testing.assert_allclose(found[index], plain_states(folder, ids, [3, 1]), atol=1e-5)
 
 
+@pytest.mark.parametrize("shared_heads", [1, 2])
+def test_attention_in_blocks_is_plain_attention(toy, monkeypatch, shared_heads):
+    folder = toy(num_key_value_heads=shared_heads, initializer_range=0.1)
+    sequences = [list(range(1, 1 + length)) for length in (63, 64, 65, 200)]
+    monkeypatch.setenv("DATASHIELD_DTYPE", "bfloat16")
+    for index, states in read(Encoder(ModelRef(str(folder)), [1]), sequences).items():
+        np.testing.assert_allclose(states, plain_states(folder, sequences[index], [1]), atol=0.02)
+
+
 @pytest.mark.parametrize("length", [256, 257, 448, 449, 700])
 def test_text_past_the_window_is_read_to_its_end(small_model, length):
     ids = list(range(100, 100 + length))
