@@ -98,6 +98,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         basis = random_basis(Path(folder), arguments.shrink)
         if on_card:
+            torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
         start = time.perf_counter()
         scored = list(Runner(basis).method(rows, len(rows), "datashield", "sentence"))

@@ -22,8 +22,9 @@ Projection = Callable[[Tensor], Tensor]
 
 MAX_WINDOW = 4096
 _CPU_BATCH_TOKENS = 1024
-_MAX_BATCH_TOKENS = 16_384
+_MAX_BATCH_TOKENS = 8192
 _CARD_BYTES_PER_TOKEN = 2 << 20
+_IDLE_CARD_BYTES = 3 << 30
 
 
 def blocks_of(network: torch.nn.Module, count: int) -> torch.nn.ModuleList:
@@ -64,7 +65,7 @@ class Encoder:
         """Leave the device to another model, until the next `read`. Nothing is copied back."""
         for weight, original in self._in_main_memory:
             weight.data = original
-        torch.cuda.empty_cache()  # The next model's weights would not fit the freed blocks.
+        _release_idle_memory(self.device)
 
     def read(
         self, sequences: Sequence[Sequence[int]], project: Projection
@@ -91,6 +92,7 @@ class Encoder:
                     raise ModelError(f"{self.name} does not fit on {self.device}") from error
                 self.batch_tokens = len(batch) * len(batch[0][3]) // 2
                 continue
+            _release_idle_memory(self.device)
             done += len(batch)
             for (index, start, skip, _), values in zip(batch, results, strict=True):
                 found = parts.setdefault(index, {})
@@ -146,6 +148,14 @@ def _load(model: ModelRef, config: Any, device: torch.device, packs: bool, rough
     elif tuned:
         reorder_weights(network)
     return network
+
+
+def _release_idle_memory(device: torch.device) -> None:
+    """Batches differ in size, so torch's freed blocks pile up where they are a little too small."""
+    if device.type == "cuda":
+        idle = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+        if idle > _IDLE_CARD_BYTES:
+            torch.cuda.empty_cache()
 
 
 def _batch_tokens(device: torch.device) -> int:

@@ -71,9 +71,10 @@ def weight_limit() -> int:
     if not usable or torch.cpu._is_amx_tile_supported():
         return 0
     inputs = torch.full((64, 64), 255, dtype=torch.uint8)
+    steps = torch.ones(64, dtype=torch.float32)
     for limit in (127, 63):
         weight = _pack(torch.full((64, 64), limit, dtype=torch.int8))
-        if (_multiply(inputs, weight, torch.ones(64), torch.float32) == 64 * 127 * limit).all():
+        if (_multiply(inputs, weight, steps, torch.float32) == 64 * 127 * limit).all():
             return limit
     return 0
 

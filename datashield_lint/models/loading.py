@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from datashield_lint.progress import note
 
 _FILES = ["*.json", "*.safetensors", "*.jinja", "*.model", "*.txt", "*.tiktoken"]
 _OTHER_COPIES = ["*/*", "consolidated*"]
+# transformers changes torch's default number format, for all threads, while it builds a model.
+_ONE_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,7 @@ def load_pretrained(auto_class: Any, model: ModelRef, **options: Any) -> Any:
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    with loading(model):
+    with _ONE_AT_A_TIME, loading(model):
         return auto_class.from_pretrained(
             model_folder(model), trust_remote_code=model.trust_remote_code, **options
         )

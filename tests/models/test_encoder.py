@@ -1,4 +1,5 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -101,3 +102,14 @@ def test_missing_weights_are_never_left_random(small_model, tmp_path):
 
 def test_no_kernel_is_fetched_from_the_hub(small_model):
     assert not load_weights(AutoModel, ModelRef(str(small_model))).train().use_kernels
+
+
+def test_workers_can_load_models_at_the_same_time(small_model):
+    def loaded_as(dtype):
+        network = load_weights(AutoModel, ModelRef(str(small_model)), dtype=dtype)
+        return {weight.dtype for weight in network.parameters()}
+
+    wanted = [torch.bfloat16, torch.float16, torch.float32] * 8
+    with ThreadPoolExecutor(3) as threads:
+        assert list(threads.map(loaded_as, wanted)) == [{dtype} for dtype in wanted]
+    assert torch.get_default_dtype() == torch.float32
