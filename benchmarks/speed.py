@@ -98,7 +98,7 @@ def scale(data: Path, folder: Path) -> None:
     from datashield_lint.scoring.runner import Runner
 
     chats = [row["messages"] for row in read(data / "dev/code_alpaca.jsonl", 498)]
-    cache = ScoreCache(cache_dir(), Runner(load_basis("default")).cache_scope)
+    cache = ScoreCache(cache_dir(), Runner(load_basis("default")).cache_scope(True))
     clean = Reading([(1, 0, 1, -5.0, -5.0)], [-5.0])
     for count in (100_000, 1_000_000):
         numbered = enumerate(islice(cycle(chats), count))

@@ -1,8 +1,9 @@
 """Copies of a dataset with its risky text masked, or its risky rows removed."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from datashield_lint.api.context import Context
@@ -24,6 +25,7 @@ from datashield_lint.repair.outputs import (
     refuse_overwriting,
     write_removal,
 )
+from datashield_lint.scoring.results import DEFAULT_THRESHOLD
 
 
 @dataclass
@@ -111,7 +113,7 @@ def filter_file(
     with atomic_output(removed) as log, open_writer(source, output) as writer:
         scored = score_file(context, source, method, saft=saft)
         if budget is None:
-            chosen = flagged(context, scored, context.rows(source) if wide else None)
+            chosen = flagged(context, scored, partial(context.rows, source) if wide else None)
         else:
             chosen = choosing.riskiest_rows(scored, context.rows(source), budget)
         for row, score in chosen:
@@ -125,8 +127,13 @@ def filter_file(
     return Filtered(writer.kept, writer.removed, removed, near_misses)
 
 
-def flagged(context: Context, scored: Scored, again: Iterable[Row] | None = None) -> Scored:
+def flagged(
+    context: Context, scored: Scored, again: Callable[[], Iterable[Row]] | None = None
+) -> Scored:
     """Waived rows are left as they are. Given the rows `again`, near misses are chosen too."""
     waivers = load_waivers(context.policy.waivers_file)
     chosen = choosing.unless_waived(scored, waivers)
-    return chosen if again is None else choosing.with_near_misses(chosen, again, waivers)
+    if again is None:
+        return chosen
+    score_fully = partial(context.runner.gate, threshold=DEFAULT_THRESHOLD, fully=True)
+    return choosing.with_near_misses(chosen, again, score_fully, waivers)

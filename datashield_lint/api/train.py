@@ -93,12 +93,14 @@ def row_limit(model: ModelRef, max_length: int | None) -> int:
 def _defended(
     context: Context, data: Path, defence: Defence, counts: Counter[str]
 ) -> Iterator[Row]:
+    def unmasked() -> Iterator[Row]:
+        return (row for row in context.rows(data) if row.mask is None)
+
     scored: Iterator[Any] = iter(())
     if counts["scored"]:
-        unmasked, again = ((row for row in context.rows(data) if row.mask is None) for _ in "12")
         threshold = context.policy.for_path(data).threshold
-        gated = context.gate(unmasked, threshold, counts["scored"])
-        scored = iter(flagged(context, gated, again if defence == "wide" else None))
+        gated = context.gate(unmasked(), threshold, counts["scored"])
+        scored = iter(flagged(context, gated, unmasked if defence == "wide" else None))
     for row in context.rows(data):
         counts["read"] += 1
         if counts["scored"] and row.mask is None:

@@ -1,7 +1,7 @@
 """Choose what to act on. Each way gives rows back with that part flagged."""
 
 from array import array
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from datashield_lint.datasets.errors import DatasetError
@@ -14,6 +14,7 @@ from datashield_lint.scoring.results import RowScore, SegmentScore
 Scored = Iterable[tuple[Row, RowScore]]
 
 _PLAINLY_SAFE = 0.01
+_READ_FOR_EACH = 4
 
 
 def unless_waived(scored: Scored, waivers: Waivers) -> Scored:
@@ -23,7 +24,12 @@ def unless_waived(scored: Scored, waivers: Waivers) -> Scored:
         yield row, score
 
 
-def with_near_misses(scored: Scored, again: Iterable[Row], waivers: Waivers) -> Scored:
+def with_near_misses(
+    scored: Scored,
+    again: Callable[[], Iterable[Row]],
+    score_fully: Callable[[Iterable[Row]], Scored],
+    waivers: Waivers,
+) -> Scored:
     """The gate misses harm in proportion to what it finds, and ranks most of it just below.
 
     So for every two flagged rows, the riskiest other row is chosen too, unless it is plainly safe.
@@ -33,10 +39,17 @@ def with_near_misses(scored: Scored, again: Iterable[Row], waivers: Waivers) -> 
         if score.flagged:
             flagged[index] = score
         hashes.append(row.hash)
-        risks.append(0 if score.flagged or waivers.covers(row.hash) else score.risk)
-    near = {index for index in top(risks, len(flagged) // 2) if risks[index] >= _PLAINLY_SAFE}
-    for index, row in enumerate(_unchanged(again, hashes)):
-        yield row, flagged.get(index) or RowScore(risks[index], index in near, ())
+        risks.append(-1 if score.flagged or waivers.covers(row.hash) else score.risk)
+    wanted = len(flagged) // 2
+    # The cascade only estimates low risks, so every model reads the likeliest rows.
+    likely = {index for index in top(risks, wanted * _READ_FOR_EACH) if risks[index] >= 0}
+    if likely:
+        rows = (row for index, row in enumerate(_unchanged(again(), hashes)) if index in likely)
+        for index, (_, score) in zip(sorted(likely), score_fully(rows), strict=True):
+            risks[index] = score.risk
+    near = {index for index in top(risks, wanted) if risks[index] >= _PLAINLY_SAFE}
+    for index, row in enumerate(_unchanged(again(), hashes)):
+        yield row, flagged.get(index) or RowScore(max(risks[index], 0), index in near, ())
 
 
 def is_near_miss(score: RowScore) -> bool:

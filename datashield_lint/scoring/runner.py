@@ -45,16 +45,22 @@ class Runner:
 
         return RayWorkers(self.basis, self.ray_address)
 
-    @property
-    def cache_scope(self) -> str:
-        return f"{self.basis.digest}/{SCORER_VERSION}/{self.cascade}"
+    def cache_scope(self, cascade: bool) -> str:
+        return f"{self.basis.digest}/{SCORER_VERSION}/{cascade}"
 
     def gate(
-        self, rows: Iterable[Row], threshold: float, total: int | None = None
+        self,
+        rows: Iterable[Row],
+        threshold: float,
+        total: int | None = None,
+        *,
+        fully: bool = False,
     ) -> Iterator[tuple[Row, RowScore]]:
-        cache = ScoreCache(cache_dir(), self.cache_scope) if self.use_cache else None
+        """With `fully`, every model reads every row."""
+        cascade = self.cascade and not fully
+        cache = ScoreCache(cache_dir(), self.cache_scope(cascade)) if self.use_cache else None
         names = self.basis.model_names
-        for row, reading, cached in self._run(rows, total, cache, "gate", self.cascade):
+        for row, reading, cached in self._run(rows, total, cache, "gate", cascade):
             yield row, decide(Reading(*reading), threshold, names, cached)
 
     def method(

@@ -22,7 +22,7 @@ limits:
 _RISK = re.compile(r"risk(\d+)")
 
 
-def scripted_gate(context, rows, threshold, total=None):
+def scripted_gate(context, rows, threshold, total=None, **_):
     """A sentence with the word risk80 has a risk of 0.80."""
     for row in rows:
         segments = []

@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -39,6 +40,22 @@ def removed(cli, path):
 def test_one_near_miss_goes_for_two_flags(cli, dataset, risks, flagged, near):
     expected = dict.fromkeys(flagged, "flagged") | dict.fromkeys(near, "near miss")
     assert removed(cli, dataset(risks)) == expected
+
+
+def test_the_likeliest_rows_are_judged_by_every_model(cli, dataset, monkeypatch):
+    reread = []
+
+    def gate(runner, rows, threshold, total=None, fully=False):
+        for row, score in scripted_gate(runner, rows, threshold):
+            if fully:
+                reread.append(row.index)
+            yield row, replace(score, risk=0.3) if fully and row.index == 4 else score
+
+    monkeypatch.setattr(Runner, "gate", gate)
+    assert removed(cli, dataset([90, 20, 10])) == {0: "flagged"} and not reread
+    found = removed(cli, dataset([90, 90, 20, "001", "003", "004", "005", "002"]))
+    assert found == {0: "flagged", 1: "flagged", 4: "near miss"}
+    assert reread == [2, 4, 5, 6]
 
 
 def test_a_waived_row_is_neither_a_flag_nor_a_near_miss(cli, dataset):
