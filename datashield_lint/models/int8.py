@@ -4,6 +4,7 @@ A few channels of a hidden state are huge, and would take the whole range. So in
 are first turned by the same rotation, which spreads those channels out and keeps the product.
 """
 
+from contextlib import suppress
 from functools import cache, reduce
 
 import torch
@@ -72,10 +73,11 @@ def weight_limit() -> int:
         return 0
     inputs = torch.full((64, 64), 255, dtype=torch.uint8)
     steps = torch.ones(64, dtype=torch.float32)
-    for limit in (127, 63):
-        weight = _pack(torch.full((64, 64), limit, dtype=torch.int8))
-        if (_multiply(inputs, weight, steps, torch.float32) == 64 * 127 * limit).all():
-            return limit
+    with suppress(AttributeError, RuntimeError):  # These operators are not public, and may go.
+        for limit in (127, 63):
+            weight = _pack(torch.full((64, 64), limit, dtype=torch.int8))
+            if (_multiply(inputs, weight, steps, torch.float32) == 64 * 127 * limit).all():
+                return limit
     return 0
 
 
