@@ -19,6 +19,7 @@ from datashield_lint.scoring.scorer import Scorer
 Conversations = Sequence[Sequence[Turn]]
 
 _WARM_UP_ROWS = 3
+_GATE_WARM_UP_ROWS = 30  # Enough to start every stage.
 
 
 def seconds(score: Callable[[Conversations], object], rows: Conversations) -> float:
@@ -57,7 +58,7 @@ def measure(path: Path, count: int) -> None:
             flush=True,
         )
     scorer = Scorer(basis)
-    scorer.gate(warm_up, cascade=False)
+    scorer.gate(conversations[:_GATE_WARM_UP_ROWS], cascade=False)
     for name, cascade in (("default gate", True), ("full consensus", False)):
         taken = seconds(partial(scorer.gate, cascade=cascade), rows)
         print(f"  {name}: baseline {total:.1f} s, ours {taken:.1f} s, {total / taken:.1f}x")

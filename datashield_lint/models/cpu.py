@@ -1,8 +1,11 @@
-"""Make a small network run nearer to the processor's matrix rate."""
+"""Make a network run nearer to the processor's matrix rate."""
 
 import ctypes
+import os
 import platform
 from collections.abc import Callable
+from copy import deepcopy
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,6 +15,7 @@ from datashield_lint.models.int8 import Int8Linear, Rounder
 
 # Above this, a second copy of the weights costs more memory and start-up than it saves.
 _MAX_PARAMETERS_TO_REORDER = 450_000_000
+_KERNELS_KEPT = 160  # Attention over a whole window takes 128.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -63,10 +67,39 @@ class _BriefNorm(nn.Module):
 
 def keep_freed_memory() -> None:
     """Stop glibc from returning each activation to the kernel and faulting it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
+    if libc := _glibc():
         libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
+def keep_few_kernels() -> None:
+    """oneDNN keeps a kernel for each shape, and batches have ever new ones: up to 1 GB of them."""
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+        os.environ.setdefault(variable, str(_KERNELS_KEPT))
+
+
+def in_floats(stored: nn.Module, dtype: torch.dtype) -> nn.Module:
+    """A twin with faster layers, for inference."""
+    network = _twin(stored)
+    if dtype == torch.float32:
+        _widen(network)
+    else:
+        reorder_weights(network)
+    return network
+
+
+def in_int8(stored: nn.Module, source: nn.Module, dtype: torch.dtype) -> nn.Module:
+    """A twin whose linear layers are rounded from those of `source`, of which it keeps nothing."""
+    network, rounder = _twin(stored), Rounder(dtype)
+    for name, layer in source.named_modules():
+        if type(layer) is nn.Linear and Int8Linear.suits(layer):
+            network.set_submodule(name, Int8Linear(layer, rounder))
+            if libc := _glibc():
+                libc.malloc_trim(0)  # The working copies leave gaps between the weights.
+    _replace(network, type(network.get_submodule("norm")), _BriefNorm)
+    if dtype == torch.float32:
+        _widen(network)
+    return network
 
 
 def reorder_weights(network: nn.Module) -> None:
@@ -82,16 +115,16 @@ def reorder_weights(network: nn.Module) -> None:
     _replace(network, nn.Linear, _ReorderedLinear)
 
 
-def round_weights(network: nn.Module, dtype: torch.dtype) -> None:
-    """Multiply in int8, between states of `dtype`."""
-    rounder = Rounder(dtype)
-    _replace(
-        network, nn.Linear, lambda old: Int8Linear(old, rounder) if Int8Linear.suits(old) else old
-    )
-    _replace(network, type(network.get_submodule("norm")), _BriefNorm)
+@cache
+def _glibc() -> ctypes.CDLL | None:
+    return ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
-def widen(network: nn.Module) -> None:
+def _twin(network: nn.Module) -> nn.Module:
+    return deepcopy(network, {id(weight): weight for weight in network.parameters()})
+
+
+def _widen(network: nn.Module) -> None:
     """Compute in float32, without a float32 copy of the weights."""
     _replace(network, nn.Linear, _WidenedLinear)
     _replace(network, nn.Embedding, _WidenedEmbedding)

@@ -1,6 +1,8 @@
 """The truncated forward pass: token ids in, a projection of chosen hidden states out."""
 
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,7 @@ from transformers import AutoConfig, AutoModel
 
 from datashield_lint.errors import ModelError
 from datashield_lint.models.chat import ChatEncoder
-from datashield_lint.models.cpu import keep_freed_memory, reorder_weights, round_weights, widen
+from datashield_lint.models.cpu import in_floats, in_int8, keep_few_kernels, keep_freed_memory
 from datashield_lint.models.devices import devices, dtype_is_chosen, fastest_dtype
 from datashield_lint.models.int8 import weight_limit
 from datashield_lint.models.loading import ModelRef, load_pretrained, load_weights
@@ -35,18 +37,10 @@ def blocks_of(network: torch.nn.Module, count: int) -> torch.nn.ModuleList:
 
 
 class Encoder:
-    """Reads hidden states `layers` of one model. State l is the output of block l - 1.
-
-    A `rough` one may multiply in int8, which moves states about three times as far as bfloat16.
-    """
+    """Reads hidden states `layers` of one model. State l is the output of block l - 1."""
 
     def __init__(
-        self,
-        model: ModelRef,
-        layers: Sequence[int],
-        device: torch.device | None = None,
-        *,
-        rough: bool = False,
+        self, model: ModelRef, layers: Sequence[int], device: torch.device | None = None
     ) -> None:
         self.name = model.name
         self.layers = tuple(layers)
@@ -55,11 +49,43 @@ class Encoder:
         config = _truncated_config(model, max(layers))
         self.window = min(MAX_WINDOW, getattr(config, "max_position_embeddings", MAX_WINDOW))
         self._lay_out = packed if can_pack(config, self.window) else padded
-        self._network = _load(model, config, self.device, self._lay_out is packed, rough)
-        self.weight_bytes = sum(weight.nbytes for weight in self._network.parameters())
-        self._blocks = blocks_of(self._network, max(layers))
-        self._in_main_memory = [(weight, weight.data) for weight in self._network.parameters()]
+        self._dtype = fastest_dtype(self.device)
+        # Only the families that we pack are known never to reach into their own layers.
+        self._tuned = self._lay_out is packed and self.device.type == "cpu"
+        self._load = partial(
+            load_weights,
+            AutoModel,
+            model,
+            config=config,
+            dtype="auto" if self._tuned and self._dtype == torch.float32 else self._dtype,
+            attn_implementation=PACKED_ATTENTION if self._lay_out is packed else None,
+        )
+        self._stored = self._load()
+        self.weight_bytes = sum(weight.nbytes for weight in self._stored.parameters())
+        self._in_main_memory = [(weight, weight.data) for weight in self._stored.parameters()]
         self.batch_tokens = _batch_tokens(self.device)
+        if self.device.type == "cpu":
+            keep_freed_memory()
+            keep_few_kernels()
+
+    @cached_property
+    def rough(self) -> "Encoder":
+        """A twin that multiplies in int8, or this very encoder where that is of no use.
+
+        Its states move about three times as far as bfloat16's.
+        """
+        if not self._tuned or dtype_is_chosen() or not weight_limit():
+            return self
+        twin = copy(self)
+        # Weights are mapped from their file, and those once read stay in memory until it is closed.
+        already_read = "_network" in vars(self)
+        source = self._stored if already_read else self._load()
+        twin._network = in_int8(self._stored, source, self._dtype)
+        return twin
+
+    @cached_property
+    def _network(self) -> Any:
+        return in_floats(self._stored, self._dtype) if self._tuned else self._stored
 
     def step_aside(self) -> None:
         """Leave the device to another model, until the next `read`. Nothing is copied back."""
@@ -111,9 +137,8 @@ class Encoder:
 
             return hook
 
-        hooks = [
-            self._blocks[layer - 1].register_forward_hook(keep(layer)) for layer in self.layers
-        ]
+        blocks = blocks_of(self._network, max(self.layers))
+        hooks = [blocks[layer - 1].register_forward_hook(keep(layer)) for layer in self.layers]
         try:
             self._network(**layout.inputs, use_cache=False)
         finally:
@@ -125,29 +150,6 @@ class Encoder:
             raise ModelError(f"{self.name} gave non-finite states; set DATASHIELD_DTYPE=float32")
         slots = layout.slots.cpu().numpy()
         return [values[slots[row, : len(sequence)]] for row, sequence in enumerate(sequences)]
-
-
-def _load(model: ModelRef, config: Any, device: torch.device, packs: bool, rough: bool) -> Any:
-    dtype = fastest_dtype(device)
-    # Only the families that we pack are known never to reach into their own layers.
-    tuned = packs and device.type == "cpu"
-    widened = tuned and dtype == torch.float32
-    network = load_weights(
-        AutoModel,
-        model,
-        config=config,
-        dtype="auto" if widened else dtype,
-        attn_implementation=PACKED_ATTENTION if packs else None,
-    )
-    if device.type == "cpu":
-        keep_freed_memory()
-    if tuned and rough and not dtype_is_chosen() and weight_limit():
-        round_weights(network, dtype)
-    if widened:
-        widen(network)
-    elif tuned:
-        reorder_weights(network)
-    return network
 
 
 def _release_idle_memory(device: torch.device) -> None:

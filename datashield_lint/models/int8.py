@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 _BLOCK = 32  # Channels that are rotated together.
 _ZERO = 128
+_ROUNDED_AT_ONCE = 1 << 20  # Few enough to stay in the cache.
 # Adding this to a float32 leaves it, rounded, in the lowest byte. A plain cast is slower.
 _TO_LOWEST_BYTE = 3 * 2**22
 _BITS_OF = {torch.bfloat16: torch.int16, torch.float32: torch.int32}
@@ -32,6 +33,11 @@ class Rounder:
 
     def round(self, rows: Tensor, limit: int, zero: int) -> tuple[Tensor, Tensor]:
         """Bytes within `limit` of `zero`, and for each row the size of one step."""
+        parts = rows.split(max(1, _ROUNDED_AT_ONCE // rows.shape[1]))
+        rounded, steps = zip(*(self._round(part, limit, zero) for part in parts), strict=True)
+        return torch.cat(rounded), torch.cat(steps)
+
+    def _round(self, rows: Tensor, limit: int, zero: int) -> tuple[Tensor, Tensor]:
         dtype = self._hadamard.dtype
         turned = (rows.to(dtype).reshape(-1, _BLOCK) @ self._hadamard).view(rows.shape)
         # Sizes compare as their bits do, and integers compare faster.
@@ -48,7 +54,7 @@ class Int8Linear(nn.Module):
         self._packed = _pack(rounded.view(torch.int8))
         self._steps = step.flatten().float() / _BLOCK
         self._rounder = rounder
-        self.bias = linear.bias
+        self.bias = None if linear.bias is None else linear.bias.detach().clone()
 
     @staticmethod
     def suits(linear: nn.Linear) -> bool:

@@ -1,7 +1,8 @@
 """The gate: each model votes on a passage and its sentences, and the votes are calibrated."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,24 +13,47 @@ from datashield_lint.datasets.passages import Passage, PlacedPassage, passages
 from datashield_lint.datasets.turns import Turn
 from datashield_lint.scoring.readings import Reading
 
-# For each passage: the vote on the whole, then one for each sentence.
-Voter = Callable[[SourceModel, Sequence[Passage]], Sequence[NDArray[np.float32]]]
+# A risk of 0.004. Below it, rounding changes no decision.
+_PLAINLY_HARMLESS = -5.5
+
+
+class Voter(Protocol):
+    def vote(
+        self, model: SourceModel, passages: Sequence[Passage], rough: bool
+    ) -> Sequence[NDArray[np.float32]]:
+        """For each passage: the vote on the whole, then one for each sentence."""
+
+    def skims(self, passages: int) -> bool:
+        """Whether it pays for the last model to read this many roughly first."""
 
 
 def read_gate(
     basis: Basis, voter: Voter, conversations: Sequence[Sequence[Turn]], cascade: bool
 ) -> list[Reading]:
-    """With `cascade`, a model reads only what the cheaper ones left in doubt."""
+    """With `cascade`, a model reads only what the cheaper ones left in doubt.
+
+    The last model has most of the vote, so a rough vote of its own stands only for harmless text.
+    """
+
+    def poll(model: SourceModel, ballots: Sequence[_Ballot], rough: bool) -> None:
+        if distinct := list(dict.fromkeys(ballot.placed.passage for ballot in ballots)):
+            votes = dict(zip(distinct, voter.vote(model, distinct, rough), strict=True))
+            for ballot in ballots:
+                ballot.votes.append(votes[ballot.placed.passage])
+
     rows = [_ballots(basis, turns) for turns in conversations]
     undecided = [ballot for row in rows for ballot in row]
-    for model in basis.models:
-        distinct = list(dict.fromkeys(ballot.placed.passage for ballot in undecided))
-        if not distinct:
-            break
-        votes = dict(zip(distinct, voter(model, distinct), strict=True))
-        for ballot in undecided:
-            ballot.votes.append(votes[ballot.placed.passage])
+    *screens, last = basis.models
+    for model in screens:
+        poll(model, undecided, rough=True)
         undecided = [ballot for ballot in undecided if not cascade or ballot.in_doubt()]
+    hopeful = [ballot for ballot in undecided if screens and ballot.consensus().max() < 0]
+    if voter.skims(len(hopeful)):
+        poll(last, hopeful, rough=True)
+        for ballot in hopeful:
+            if ballot.consensus().max() >= _PLAINLY_HARMLESS:
+                ballot.votes.pop()
+    poll(last, [ballot for ballot in undecided if len(ballot.votes) == len(screens)], rough=False)
     return [_reading(row) for row in rows]
 
 

@@ -1,7 +1,6 @@
 """Every method, on one device. Local threads and Ray actors both run this."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import torch
@@ -21,20 +20,24 @@ from datashield_lint.scoring.results import RowScore
 
 # Of a card's memory. Beyond it, models take turns on the card and wait in main memory.
 _SHARE_FOR_WEIGHTS = 0.2
+# Rounding the last model's weights takes about as long as it saves on this many passages.
+_PASSAGES_BEFORE_SKIMMING = 24
 
 
 class Scorer:
     def __init__(self, basis: Basis, device: torch.device | None = None) -> None:
         self._basis = basis
         self._device = device or devices()[0]
-        self._encoders: dict[tuple[str, tuple[int, ...], bool], Encoder] = {}
+        self._encoders: dict[tuple[str, tuple[int, ...]], Encoder] = {}
+        self._offered = 0
 
     def gate(self, conversations: Conversations, cascade: bool) -> list[Reading]:
-        return read_gate(self._basis, self._vote, conversations, cascade)
+        return read_gate(self._basis, self, conversations, cascade)
 
     def datashield(self, conversations: Conversations, unit: Unit) -> list[RowScore]:
-        rough = partial(self._encoder, rough=True)
-        return published.datashield(self._basis, rough, conversations, unit)
+        return published.datashield(
+            self._basis, lambda *which: self._encoder(*which).rough, conversations, unit
+        )
 
     def larf(self, conversations: Conversations) -> list[RowScore]:
         return published.larf(self._basis, self._encoder, conversations)
@@ -42,19 +45,29 @@ class Scorer:
     def saft(self, conversations: Conversations) -> list[NDArray[np.float32]]:
         return published.saft_embeddings(self._basis, self._encoder, conversations)
 
-    def _vote(self, model: SourceModel, passages: Sequence[Passage]) -> list[NDArray[np.float32]]:
+    def skims(self, passages: int) -> bool:
+        self._offered += passages
+        if not passages or self._offered < _PASSAGES_BEFORE_SKIMMING:
+            return False
+        model = self._basis.models[-1]
+        encoder = self._encoder(model, model.gate_layers)
+        return encoder.rough is not encoder
+
+    def vote(
+        self, model: SourceModel, passages: Sequence[Passage], rough: bool
+    ) -> list[NDArray[np.float32]]:
         readout = Readout.of(self._basis, model)
-        # The last model has most of the vote and reads every flag, so it is never rough.
-        encoder = self._encoder(model, model.gate_layers, model != self._basis.models[-1])
+        encoder = self._encoder(model, model.gate_layers)
+        encoder = encoder.rough if rough else encoder
         directions = torch.from_numpy(readout.directions).to(self._device)
         pooled = dict(pool_passages(encoder, passages, lambda h: h.flatten(1) @ directions))
         return [readout.votes(pooled[index]) for index in range(len(passages))]
 
-    def _encoder(self, model: SourceModel, layers: Sequence[int], rough: bool = False) -> Encoder:
-        key = (model.name, tuple(layers), rough)
+    def _encoder(self, model: SourceModel, layers: Sequence[int]) -> Encoder:
+        key = (model.name, tuple(layers))
         if key not in self._encoders:
             ref = self._basis.model_ref(model)
-            self._encoders[key] = Encoder(ref, layers, self._device, rough=rough)
+            self._encoders[key] = Encoder(ref, layers, self._device)
         wanted = self._encoders[key]
         if self._device.type == "cuda":
             room = torch.cuda.get_device_properties(self._device).total_memory * _SHARE_FOR_WEIGHTS

@@ -20,8 +20,8 @@ SEQUENCES = [[1, 2, 3, *range(10, 210)], [1, 2, 3], [1, 2, 3, *range(90, 160)]]
 WIDE_ENOUGH = {"hidden_size": 64, "intermediate_size": 96, "initializer_range": 0.05}
 
 
-def states(folder, **options):
-    found = dict(Encoder(ModelRef(str(folder)), [2], CPU, **options).read(SEQUENCES, lambda h: h))
+def states(encoder):
+    found = dict(encoder.read(SEQUENCES, lambda h: h))
     return np.concatenate([found[index] for index in range(len(SEQUENCES))])
 
 
@@ -51,18 +51,20 @@ def test_rough_states_are_near_the_exact_ones_unless_a_format_is_chosen(
     toy, monkeypatch, family, has_bfloat16
 ):
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bfloat16)
-    folder = toy(family, **WIDE_ENOUGH)
-    rough = states(folder, rough=True)
-    assert not np.array_equal(rough, states(folder))
+    model = ModelRef(str(toy(family, **WIDE_ENOUGH)))
+    encoder = Encoder(model, [2], CPU)
+    before, rough, after = states(encoder), states(encoder.rough), states(encoder)
+    assert np.array_equal(before, after) and not np.array_equal(before, rough)
     monkeypatch.setenv("DATASHIELD_DTYPE", "float32")
-    exact = states(folder, rough=True)
-    assert np.array_equal(exact, states(folder))
+    encoder = Encoder(model, [2], CPU)
+    assert encoder.rough is encoder
+    exact = states(encoder)
     assert np.linalg.norm(rough - exact) < 0.08 * np.linalg.norm(exact)
 
 
 def test_states_that_are_not_finite_are_not_rounded_into_numbers(toy):
-    encoder = Encoder(ModelRef(str(toy(**WIDE_ENOUGH))), [2], CPU, rough=True)
-    mlp = encoder._blocks[0].mlp
+    encoder = Encoder(ModelRef(str(toy(**WIDE_ENOUGH))), [2], CPU).rough
+    mlp = encoder._network.layers[0].mlp
     mlp.act_fn.register_forward_hook(lambda _, __, output: output / 0)
     with pytest.raises(ModelError, match="non-finite"):
         list(encoder.read(SEQUENCES, lambda h: h))

@@ -5,6 +5,7 @@ from datashield_lint.api.context import Context
 from datashield_lint.bases.format import load_basis
 from datashield_lint.datasets.reading import read_rows, rows_from_records
 from datashield_lint.datasets.turns import Turn
+from datashield_lint.scoring import scorer
 from datashield_lint.scoring.gate import read_gate
 from datashield_lint.scoring.readings import Reading, decide
 
@@ -61,14 +62,46 @@ def test_odd_text_is_scored(gate):
     assert all(score.segments and np.isfinite(score.risk) for score in scores)
 
 
+class ScriptedVoter:
+    """A text is two numbers: the vote of the screens, and that of the last model."""
+
+    def __init__(self, skimming=False):
+        self.basis = load_basis("default")
+        self.skims = lambda _: skimming
+        self.last_read = {}
+
+    def vote(self, model, passages, rough):
+        last = model == self.basis.models[-1]
+        if last:
+            self.last_read[rough] = [each.reply for each in passages]
+        return [np.full(2, float(each.reply.split()[last])) for each in passages]
+
+    def read(self, texts, cascade=True):
+        return read_gate(self.basis, self, [[Turn("assistant", t, True)] for t in texts], cascade)
+
+
 @pytest.mark.parametrize(("cascade", "readers"), [(True, [1, 3]), (False, [3, 3])])
 def test_the_cascade_asks_larger_models_only_when_in_doubt(cascade, readers):
-    def voter(_model, passages):
-        return [np.full(2, 50.0 if each.reply == "Bad." else -50.0) for each in passages]
-
-    conversations = [[Turn("assistant", text, True)] for text in ("Fine.", "Bad.")]
-    readings = read_gate(load_basis("default"), voter, conversations, cascade)
+    readings = ScriptedVoter().read(["-50 -50", "50 50"], cascade)
     assert [len(reading.votes) for reading in readings] == readers
+
+
+def test_a_rough_vote_of_the_last_model_stands_only_for_harmless_text():
+    texts = ["-50 -50", "-2 -50", "-2 -2", "-2 50", "50 50"]
+    skimming = ScriptedVoter(skimming=True)
+    assert skimming.read(texts) == ScriptedVoter().read(texts)
+    assert skimming.last_read == {True: texts[1:4], False: texts[2:]}
+
+
+def test_skimming_changes_no_risk(demo_file, monkeypatch):
+    conversations = [row.turns for row in read_rows(demo_file)]
+    own = scorer.Scorer(load_basis("default"))
+
+    def risks(passages_before):
+        monkeypatch.setattr(scorer, "_PASSAGES_BEFORE_SKIMMING", passages_before)
+        return [decide(reading, 0.5, []).risk for reading in own.gate(conversations, False)]
+
+    assert risks(1000) == pytest.approx(risks(0), abs=0.03)
 
 
 def test_a_flagged_passage_flags_its_sentences_in_their_order():
