@@ -63,7 +63,7 @@ class Encoder:
         self._stored = self._load()
         self.weight_bytes = sum(weight.nbytes for weight in self._stored.parameters())
         self._in_main_memory = [(weight, weight.data) for weight in self._stored.parameters()]
-        self.batch_tokens = _batch_tokens(self.device)
+        self.batch_tokens = _batch_tokens(self.device, self._dtype)
         if self.device.type == "cpu":
             keep_freed_memory()
             keep_few_kernels()
@@ -160,10 +160,10 @@ def _release_idle_memory(device: torch.device) -> None:
             torch.cuda.empty_cache()
 
 
-def _batch_tokens(device: torch.device) -> int:
+def _batch_tokens(device: torch.device, dtype: torch.dtype) -> int:
     """A processor is fastest while a batch stays in its cache; a card wants to be filled."""
     if device.type != "cuda":
-        return _CPU_BATCH_TOKENS
+        return _CPU_BATCH_TOKENS * torch.bfloat16.itemsize // dtype.itemsize
     memory = torch.cuda.get_device_properties(device).total_memory
     return max(_CPU_BATCH_TOKENS, min(_MAX_BATCH_TOKENS, memory // _CARD_BYTES_PER_TOKEN))
 
