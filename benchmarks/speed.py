@@ -27,7 +27,7 @@ def timed(label: str, *arguments: object) -> None:
         if child.returncode not in (0, 1):
             errors.seek(0)
             sys.exit(f"{label}: {errors.read()}")
-    wall, peak = time.perf_counter() - start, usage.ru_maxrss / 1024
+    wall, peak = time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6
     print(f"| {label} | {wall:.1f} s | {peak:,.0f} MB |", flush=True)
 
 
