@@ -73,7 +73,7 @@ def keep_freed_memory() -> None:
 
 
 def keep_few_kernels() -> None:
-    """oneDNN keeps a kernel for each shape, and batches have ever new ones: up to 1 GB of them."""
+    """oneDNN keeps a kernel for each shape, and batches have ever new ones: over 500 MB of them."""
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
         os.environ.setdefault(variable, str(_KERNELS_KEPT))
 

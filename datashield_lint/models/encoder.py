@@ -68,14 +68,18 @@ class Encoder:
             keep_freed_memory()
             keep_few_kernels()
 
-    @cached_property
+    @property
     def rough(self) -> "Encoder":
         """A twin that multiplies in int8, or this very encoder where that is of no use.
 
         Its states move about three times as far as bfloat16's.
         """
+        return self._in_int8 or self
+
+    @cached_property
+    def _in_int8(self) -> "Encoder | None":
         if not self._tuned or dtype_is_chosen() or not weight_limit():
-            return self
+            return None
         twin = copy(self)
         # Weights are mapped from their file, and those once read stay in memory until it is closed.
         already_read = "_network" in vars(self)

@@ -1,4 +1,5 @@
 import shutil
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -113,3 +114,11 @@ def test_workers_can_load_models_at_the_same_time(small_model):
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(loaded_as, wanted)) == [{dtype} for dtype in wanted]
     assert torch.get_default_dtype() == torch.float32
+
+
+def test_an_encoder_is_freed_as_soon_as_it_is_dropped(small_model):
+    encoder = Encoder(ModelRef(str(small_model)), [2])
+    read(encoder.rough, SEQUENCES)
+    watched = weakref.ref(encoder)
+    del encoder
+    assert watched() is None
