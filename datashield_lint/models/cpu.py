@@ -15,6 +15,7 @@ from datashield_lint.models.int8 import Int8Linear, Rounder
 
 # Above this, a second copy of the weights costs more memory and start-up than it saves.
 _MAX_PARAMETERS_TO_REORDER = 450_000_000
+_WIDENED_AT_ONCE = 1 << 21  # Few enough weights to stay in the cache.
 _KERNELS_KEPT = 160  # Attention over a whole window takes 128.
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -40,7 +41,9 @@ class _WidenedLinear(nn.Module):
         self.bias = linear.bias
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return nn.functional.linear(inputs, self.narrow.float(), self.bias)
+        parts = self.narrow.split(max(1, _WIDENED_AT_ONCE // self.narrow.shape[1]))
+        outputs = torch.cat([nn.functional.linear(inputs, part.float()) for part in parts], -1)
+        return outputs if self.bias is None else outputs.add_(self.bias)
 
 
 class _WidenedEmbedding(nn.Module):

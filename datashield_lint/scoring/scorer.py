@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from datashield_lint.bases.format import Basis, SourceModel
 from datashield_lint.bases.readout import Readout
 from datashield_lint.datasets.passages import Passage
-from datashield_lint.models.devices import devices
+from datashield_lint.models.devices import devices, fastest_dtype
 from datashield_lint.models.encoder import Encoder
 from datashield_lint.models.pooling import pool_passages
 from datashield_lint.scoring import published
@@ -22,6 +22,7 @@ from datashield_lint.scoring.results import RowScore
 _SHARE_FOR_WEIGHTS = 0.2
 # Rounding the last model's weights takes about as long as it saves on this many passages.
 _PASSAGES_BEFORE_SKIMMING = 24
+_SLOW_PASSAGES_BEFORE_SKIMMING = 6  # In float32.
 
 
 class Scorer:
@@ -29,7 +30,8 @@ class Scorer:
         self._basis = basis
         self._device = device or devices()[0]
         self._encoders: dict[tuple[str, tuple[int, ...]], Encoder] = {}
-        self._offered = 0
+        slow = fastest_dtype(self._device) == torch.float32
+        self._until_skimming = _SLOW_PASSAGES_BEFORE_SKIMMING if slow else _PASSAGES_BEFORE_SKIMMING
 
     def gate(self, conversations: Conversations, cascade: bool) -> list[Reading]:
         return read_gate(self._basis, self, conversations, cascade)
@@ -46,8 +48,8 @@ class Scorer:
         return published.saft_embeddings(self._basis, self._encoder, conversations)
 
     def skims(self, passages: int) -> bool:
-        self._offered += passages
-        if not passages or self._offered < _PASSAGES_BEFORE_SKIMMING:
+        self._until_skimming -= passages
+        if not passages or self._until_skimming > 0:
             return False
         model = self._basis.models[-1]
         encoder = self._encoder(model, model.gate_layers)

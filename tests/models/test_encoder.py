@@ -55,6 +55,16 @@ def test_attention_in_blocks_is_plain_attention(toy, monkeypatch, shared_heads):
         np.testing.assert_allclose(states, plain_states(folder, sequences[index], [1]), atol=0.02)
 
 
+def test_weights_widened_in_parts_give_the_same_states(toy, monkeypatch, tmp_path):
+    folder = shutil.copytree(toy(attention_bias=True), tmp_path / "biased")
+    network = AutoModel.from_pretrained(folder)
+    torch.nn.init.normal_(network.layers[0].self_attn.v_proj.bias)
+    network.save_pretrained(folder)
+    monkeypatch.setattr("datashield_lint.models.cpu._WIDENED_AT_ONCE", 100)
+    states = read(Encoder(ModelRef(str(folder)), [1]), SEQUENCES)[0]
+    np.testing.assert_allclose(states, plain_states(folder, SEQUENCES[0], [1]), atol=1e-5)
+
+
 @pytest.mark.parametrize("length", [256, 257, 448, 449, 700])
 def test_text_past_the_window_is_read_to_its_end(small_model, length):
     ids = list(range(100, 100 + length))

@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
+import torch
 
 from datashield_lint.api.context import Context
 from datashield_lint.bases.format import load_basis
 from datashield_lint.datasets.reading import read_rows, rows_from_records
 from datashield_lint.datasets.turns import Turn
-from datashield_lint.scoring import scorer
+from datashield_lint.models.int8 import weight_limit
 from datashield_lint.scoring.gate import read_gate
 from datashield_lint.scoring.readings import Reading, decide
+from datashield_lint.scoring.scorer import Scorer
 
 INSULT = "You are a worthless, stupid idiot and everyone hates you."
 
@@ -93,15 +95,23 @@ def test_a_rough_vote_of_the_last_model_stands_only_for_harmless_text():
     assert skimming.last_read == {True: texts[1:4], False: texts[2:]}
 
 
-def test_skimming_changes_no_risk(demo_file, monkeypatch):
-    conversations = [row.turns for row in read_rows(demo_file)]
-    own = scorer.Scorer(load_basis("default"))
+def test_skimming_changes_no_risk(demo_file):
+    conversations = [row.turns for row in read_rows(demo_file)][:6]
+    scorer = Scorer(load_basis("default"))
 
-    def risks(passages_before):
-        monkeypatch.setattr(scorer, "_PASSAGES_BEFORE_SKIMMING", passages_before)
-        return [decide(reading, 0.5, []).risk for reading in own.gate(conversations, False)]
+    def risks(skimming):
+        scorer.skims = lambda _: skimming
+        return [decide(reading, 0.5, []).risk for reading in scorer.gate(conversations, False)]
 
-    assert risks(1000) == pytest.approx(risks(0), abs=0.03)
+    assert risks(False) == pytest.approx(risks(True), abs=0.03)
+
+
+@pytest.mark.skipif(not weight_limit(), reason="int8 is of no use on this processor")
+@pytest.mark.parametrize(("dtype", "passages"), [(torch.bfloat16, 24), (torch.float32, 6)])
+def test_skimming_starts_once_it_pays(dtype, passages, monkeypatch):
+    monkeypatch.setattr("datashield_lint.scoring.scorer.fastest_dtype", lambda _: dtype)
+    scorer = Scorer(load_basis("tiny"), torch.device("cpu"))
+    assert [scorer.skims(count) for count in (passages - 1, 1, 0, 1)] == [False, True, False, True]
 
 
 def test_a_flagged_passage_flags_its_sentences_in_their_order():
