@@ -20,5 +20,6 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# Most tests wait on one thread, so two processes of one thread each finish first.
 test: lint
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest
+	PATH="$(CURDIR)/$(BIN):$$PATH" OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
