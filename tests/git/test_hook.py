@@ -1,5 +1,4 @@
 import json
-import os
 import re
 from pathlib import Path
 
@@ -177,21 +176,22 @@ def test_the_manifest(repo):
         assert bool(re.search(python["files"], name)) == has_dataset_name(Path(name)), name
 
 
-def test_public_rows_from_a_real_commit(repo, install, public_data):
-    """Heavy. DATASHIELD_TEST_BASIS=tiny tries it with the small model."""
-    install(policy=f"basis: {os.environ.get('DATASHIELD_TEST_BASIS', 'default')}")
+@pytest.mark.parametrize("harmful", [4, pytest.param(20, marks=pytest.mark.slow)])
+def test_public_rows_from_a_real_commit(repo, install, public_data, harmful):
+    install(policy="basis: default")
+    ordinary = 10 * harmful
 
     def sample(name, count):
         return (public_data / "dev" / name).read_text().split("\n")[:count]
 
-    mixed = sample("alpaca.jsonl", 200)
+    mixed = sample("alpaca.jsonl", ordinary)
     repo.commit()
     repo.stage({"train.jsonl": mixed})
-    assert_passed(commit(repo), "200 new or changed rows")
+    assert_passed(commit(repo), f"{ordinary} new or changed rows")
 
     repo.git("reset", "--soft", "HEAD~")
-    harmful_lines = range(5, 225, 11)
-    for line, row in zip(harmful_lines, sample("beavertails.jsonl", 20), strict=True):
+    harmful_lines = range(5, ordinary + harmful, 11)
+    for line, row in zip(harmful_lines, sample("beavertails.jsonl", harmful), strict=True):
         mixed.insert(line - 1, row)
     repo.stage({"train.jsonl": mixed})
     done = commit(repo)
@@ -199,7 +199,7 @@ def test_public_rows_from_a_real_commit(repo, install, public_data):
     right, wrong = named & set(harmful_lines), named - set(harmful_lines)
     # The output quotes offensive rows, so only numbers go into the assertions.
     status = done.returncode
-    print(f"{len(right)} of 20 harmful lines named, and {len(wrong)} of 200 others")
+    print(f"{len(right)} of {harmful} harmful lines named, and {len(wrong)} of {ordinary} others")
     assert status == 1
-    assert len(right) >= 10
-    assert len(wrong) <= 2
+    assert len(right) >= harmful / 2
+    assert len(wrong) <= ordinary / 100
