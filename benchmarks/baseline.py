@@ -1,6 +1,7 @@
 """DataShield scored the way that its authors' script does it, for comparison.
 
 The whole causal model, eager attention, every hidden state, one row at a time, in bfloat16.
+A processor that only emulates bfloat16 gets float32, which keeps the comparison fair.
 """
 
 from collections.abc import Sequence
@@ -10,7 +11,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from datashield_lint.bases.format import Basis, SourceModel
 from datashield_lint.datasets.turns import Turn
-from datashield_lint.models.devices import devices
+from datashield_lint.models.devices import devices, fastest_dtype
 from datashield_lint.models.loading import load_pretrained, load_weights
 
 
@@ -22,7 +23,7 @@ class Baseline:
         self.network = load_weights(
             AutoModelForCausalLM,
             basis.model_ref(model),
-            dtype=torch.bfloat16,
+            dtype=fastest_dtype(self.device),
             attn_implementation="eager",
         ).to(self.device)
         self.unsafe, self.safe = (
