@@ -75,6 +75,11 @@ def keep_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
 
 
+def return_freed_memory() -> None:
+    if libc := _glibc():
+        libc.malloc_trim(0)
+
+
 def keep_few_kernels() -> None:
     """oneDNN keeps a kernel for each shape, and batches have ever new ones: over 500 MB of them."""
     for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
@@ -97,8 +102,7 @@ def in_int8(stored: nn.Module, source: nn.Module, dtype: torch.dtype) -> nn.Modu
     for name, layer in source.named_modules():
         if type(layer) is nn.Linear and Int8Linear.suits(layer):
             network.set_submodule(name, Int8Linear(layer, rounder))
-            if libc := _glibc():
-                libc.malloc_trim(0)  # The working copies leave gaps between the weights.
+            return_freed_memory()  # The working copies leave gaps between the weights.
     _replace(network, type(network.get_submodule("norm")), _BriefNorm)
     if dtype == torch.float32:
         _widen(network)

@@ -13,7 +13,13 @@ from transformers import AutoConfig, AutoModel
 
 from datashield_lint.errors import ModelError
 from datashield_lint.models.chat import ChatEncoder
-from datashield_lint.models.cpu import in_floats, in_int8, keep_few_kernels, keep_freed_memory
+from datashield_lint.models.cpu import (
+    in_floats,
+    in_int8,
+    keep_few_kernels,
+    keep_freed_memory,
+    return_freed_memory,
+)
 from datashield_lint.models.devices import devices, dtype_is_chosen, fastest_dtype
 from datashield_lint.models.int8 import weight_limit
 from datashield_lint.models.loading import ModelRef, load_pretrained, load_weights
@@ -105,6 +111,7 @@ class Encoder:
         `project` receives (tokens, layers, width), each state scaled to unit length.
         """
         self._network.to(self.device)
+        return_freed_memory()  # The gaps that another model left are of the wrong sizes.
         parts: dict[int, dict[int, Values]] = {}
         windows = [
             (index, start, skip, sequence[start : start + self.window])
