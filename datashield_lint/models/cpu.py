@@ -92,7 +92,7 @@ def in_floats(stored: nn.Module, dtype: torch.dtype) -> nn.Module:
     if dtype == torch.float32:
         _widen(network)
     else:
-        reorder_weights(network)
+        _reorder_weights(network)
     return network
 
 
@@ -109,7 +109,7 @@ def in_int8(stored: nn.Module, source: nn.Module, dtype: torch.dtype) -> nn.Modu
     return network
 
 
-def reorder_weights(network: nn.Module) -> None:
+def _reorder_weights(network: nn.Module) -> None:
     """For inference only: the replaced layers take no gradient."""
     parameters = list(network.parameters())
     if (

@@ -9,12 +9,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from datashield_lint.datasets.passages import NO_REQUEST
 from datashield_lint.locations import cache_dir
 from datashield_lint.models.chat import ChatEncoder
-from datashield_lint.models.cpu import keep_freed_memory, reorder_weights
+from datashield_lint.models.cpu import in_floats, keep_freed_memory
 from datashield_lint.models.devices import devices, fastest_dtype
 from datashield_lint.models.labels import NO_LOSS, TokenRow
 from datashield_lint.models.loading import ModelRef, load_pretrained, load_weights, pinned
@@ -54,8 +55,14 @@ def check_models(model: ModelRef, toxic: ModelRef | None) -> None:
 
 def load_network(model: ModelRef, adapter: Path | None = None) -> Any:
     device = devices()[0]
+    dtype = fastest_dtype(device)
+    # An adapter is merged into the weights, which would round it if they stayed narrow.
+    stays_narrow = device.type == "cpu" and dtype == torch.float32 and not adapter
     network = load_weights(
-        AutoModelForCausalLM, model, dtype=fastest_dtype(device), attn_implementation="sdpa"
+        AutoModelForCausalLM,
+        model,
+        dtype="auto" if stays_narrow else dtype,
+        attn_implementation="sdpa",
     )
     if adapter:
         from peft import PeftModel
@@ -63,7 +70,7 @@ def load_network(model: ModelRef, adapter: Path | None = None) -> Any:
         network = PeftModel.from_pretrained(network, adapter, torch_device="cpu").merge_and_unload()
     if device.type == "cpu":
         keep_freed_memory()
-        reorder_weights(network)
+        network = in_floats(network, dtype)
     return network.to(device)
 
 
