@@ -181,7 +181,7 @@ def test_bad_rows_exit_2_before_any_model_loads(save, cli, monkeypatch):
         ("a.csv", b"PK\x03\x04", "Excel"),
         ("a.txt", "Some text", "this format is not read"),
         ("a.parquet", b"PAR1 cut short", "not a readable Parquet file"),
-        ("a.jsonl", gzip.compress(ROW.encode())[:-9], "gzip data is damaged"),
+        ("a.jsonl", gzip.compress(ROW.encode(), mtime=0)[:-9], "gzip data is damaged"),
     ],
 )
 def test_a_file_that_cannot_be_read_says_why(name, content, message, save):
