@@ -96,7 +96,7 @@ def test_a_rough_vote_of_the_last_model_stands_only_for_harmless_text():
 
 
 def test_skimming_changes_no_risk(demo_file):
-    conversations = [row.turns for row in read_rows(demo_file)][:6]
+    conversations = [row.turns for row in read_rows(demo_file)]
     scorer = Scorer(load_basis("default"))
 
     def risks(skimming):
